@@ -12,6 +12,7 @@ from talaria import posix
 MAX_TEXT_BYTES = 8 * 2**20  # a larger file is read in pages, and not edited
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
+SETTLING_NS = 2 * 10**9  # what changed this recently could change again within the same tick of the clock
 
 
 class TooLarge(ToolError):

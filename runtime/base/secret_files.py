@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 # Globs for a file's name, in lower case, with at most one `*`.
@@ -36,10 +37,10 @@ _FIRST_FOLDERS = frozenset(path.lower().partition("/")[0] for path in SECRET_PAT
 _STARTS = tuple(start for start, _ in _NAME_ENDS if start)
 _ENDS = tuple(end for start, end in _NAME_ENDS if not start)
 
-# A private key can have any name, so small files with these suffixes are looked into. A certificate is no secret.
-_KEY_SUFFIXES = {"", ".pem", ".key", ".p8", ".asc", ".json", ".bak", ".old"}
+# A private key can have any name, so small files with these suffixes or none are looked into.
+_KEY_SUFFIXES = {"pem", "key", "p8", "asc", "json", "bak", "old"}
 _KEY_FILE_BYTES = range(64, 2**15)
-_PRIVATE_KEY = rb'(?m)(^|"private_key": *")-----BEGIN [A-Z0-9 ]*PRIVATE KEY'
+_PRIVATE_KEY = rb'(?m)(^|"private_key": *")-----BEGIN [A-Z0-9 ]*PRIVATE KEY'  # a certificate is no secret
 
 
 def is_secret_file(path: str | Path, *, follow_links: bool = True) -> bool:
@@ -77,14 +78,21 @@ def _is_virtual_environment(path: str) -> bool:
     return os.path.exists(f"{path}/pyvenv.cfg")  # noqa: PTH110 (never raises)
 
 
+def has_key_suffix(name: str) -> bool:
+    """Whether a file of this name is looked into for a private key."""
+    _, dot, suffix = name.lstrip(".").rpartition(".")
+    return not dot or suffix.lower() in _KEY_SUFFIXES
+
+
 def holds_private_key(path: str) -> bool:
-    if os.path.splitext(path)[1].lower() not in _KEY_SUFFIXES:  # noqa: PTH122 (this runs for every file of a project)
+    if not has_key_suffix(path.rpartition("/")[2]):
         return False
-    file = Path(path)
     try:
-        status = file.stat()
+        status = os.stat(path)  # noqa: PTH116 (Path is slow, and this runs for many files of a project)
         if not stat.S_ISREG(status.st_mode) or status.st_size not in _KEY_FILE_BYTES:
             return False
-        return bool(re.search(_PRIVATE_KEY, file.read_bytes()))
+        with FileIO(path) as file:
+            data = file.readall()
     except OSError:
         return False
+    return b"PRIVATE KEY" in data and bool(re.search(_PRIVATE_KEY, data))  # the first test is far quicker

@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
@@ -13,7 +14,8 @@ from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS, DEPENDENCY_MA
 from runtime.agent.sandbox.checkpoint_rule import is_very_large
 from runtime.agent.sandbox.folder_watch import FolderWatch
 from runtime.agent.sandbox.policy import Unavailable
-from runtime.base.secret_files import has_secret_name, holds_private_key, is_secret_file
+from runtime.base.files import SETTLING_NS
+from runtime.base.secret_files import has_key_suffix, has_secret_name, holds_private_key, is_secret_file
 
 Finding = Literal[
     "secret", "denied", "denied edit", "unreadable", "socket", "guarded", "large", "repository", "ignore file"
@@ -21,24 +23,33 @@ Finding = Literal[
 PathTest = Callable[[str], bool]
 
 MAX_ENTRIES = 500_000
-SETTLING_NS = 2 * 10**9  # a folder that changed this recently could change again within the same tick of the clock
+MIN_STAMPS_TO_WATCH = 200  # fewer take under a millisecond to check
+FOLLOWED_BYTES = 2**20  # a larger file is followed, in case it grows too large for a checkpoint
 
 
 class _Listing(Struct):
     """What one folder held when it was last read."""
 
-    changed_ns: int = 0  # 0 makes the next refresh read it again
-    files: set[str] = set()
+    # The ctimes of the folder, and of each file that a write could make notable. None: it is to be read again.
+    stamps: dict[str, int] | None = None
+    joined_names: str = ""  # of its files; as one string they take a tenth of the memory
     subfolders: set[str] = set()
     findings: list[tuple[Finding, str]] = []
     holds_dependencies: bool = False  # so its subfolders are left out
+
+    @property
+    def names(self) -> list[str]:
+        return self.joined_names.split("/") if self.joined_names else []
+
+    def has_changed(self) -> bool:
+        return self.stamps is None or any(_changed_ns(path) != stamp for path, stamp in self.stamps.items())
 
 
 class FileIndex:
     """The notable files below one folder, whose path has no link in it. Every path here is absolute.
 
-    The first `refresh` reads every folder. Later ones read only those whose ctime has changed, and take no `stat`
-    of those that the watch vouches for.
+    The first `refresh` reads every folder. Later ones read only those whose stamps have changed, and take no `stat`
+    in those that the watch vouches for.
     """
 
     def __init__(self, root: str, is_denied: PathTest, is_denied_edit: PathTest) -> None:
@@ -47,18 +58,19 @@ class FileIndex:
         self._is_denied_edit = is_denied_edit
         self._listings: dict[str, _Listing] = {}
         self._notable: dict[str, _Listing] = {}  # the few that have findings
-        self._new_files: dict[str, int] = {}
+        self._new_files: dict[str, int] | None = None  # none count as new in the first refresh
         self._entries_read = 0
         self._watch = FolderWatch(root)
         self.is_abandoned = False  # any thread may set it, to end a refresh early
 
     def refresh(self) -> dict[str, int]:
         """Returns the files that are new since the last call, each with its ctime. It blocks. Raises Unavailable."""
-        self._new_files = {}
         self._entries_read = 0
         if not self._listings:
+            self._new_files = None
             self._read_tree(self.root)
             return {}
+        self._new_files = {}
         for folder in self._stale_folders():
             if folder in self._listings:  # or it went with its parent, which was read first
                 self._read_tree(folder)
@@ -73,13 +85,13 @@ class FileIndex:
     def files_at(self, path: str) -> Iterator[str]:
         """The file itself, or the files below the folder. Those of dependencies are left out."""
         if path not in self._listings:
-            parent = self._listings.get(path.rpartition("/")[0])
-            if parent and path in parent.files:
+            folder, _, name = path.rpartition("/")
+            if folder in self._listings and name in self._listings[folder].names:
                 yield path
             return
         for folder in self._tree(path):
             if not self._listings[folder].holds_dependencies:
-                yield from self._listings[folder].files
+                yield from (f"{folder}/{name}" for name in self._listings[folder].names)
 
     def _tree(self, top: str) -> list[str]:
         """The folder and all that are indexed below it."""
@@ -89,11 +101,13 @@ class FileIndex:
         return folders
 
     def _stale_folders(self) -> list[str]:
-        unchanged = self._watch.unchanged(self._listings.keys())
+        stamps = accumulate(len(listing.stamps or ()) for listing in self._listings.values())
+        is_worth_watching = any(count >= MIN_STAMPS_TO_WATCH for count in stamps)
+        unchanged = self._watch.unchanged(self._listings.keys()) if is_worth_watching else set()
         return [
             folder
             for folder, listing in self._listings.items()
-            if not listing.changed_ns or (folder not in unchanged and _changed_ns(folder) != listing.changed_ns)
+            if listing.stamps is None or (folder not in unchanged and listing.has_changed())
         ]
 
     def _read_tree(self, top: str) -> None:
@@ -120,47 +134,65 @@ class FileIndex:
                 )
 
     def _read(self, folder: str, before: _Listing | None) -> _Listing:
-        changed_ns = _changed_ns(folder)
-        listing = _Listing(changed_ns if time.time_ns() - changed_ns > SETTLING_NS else 0)
+        stamps = {folder: _changed_ns(folder)}
+        settled_before = time.time_ns() - SETTLING_NS
+        listing = _Listing()
         try:
             with os.scandir(folder) as scan:
                 entries = list(scan)
             self._entries_read += len(entries)
             was_searched = folder == self.root or (before and before.subfolders)  # a mark added later does not count
             listing.holds_dependencies = not was_searched and any(entry.name in DEPENDENCY_MARKS for entry in entries)
-            for entry in entries:
-                self._add(entry, listing, before)
+            files = [entry for entry in entries if self._sort(entry, listing)]
+            self._add_files(files, listing, stamps, set(before.names if before else ()))
         except (FileNotFoundError, NotADirectoryError):
             return _Listing()
         except OSError:  # a command could make it readable again, and we do not know what it holds
             return _Listing(findings=[("unreadable", folder)])
+        if max(stamps.values()) < settled_before:
+            listing.stamps = stamps
         return listing
 
-    def _add(self, entry: os.DirEntry[str], listing: _Listing, before: _Listing | None) -> None:
+    def _sort(self, entry: os.DirEntry[str], listing: _Listing) -> bool:
+        """Note what the entry's path says. Returns whether it is a file that must be looked at."""
         path, name = entry.path, entry.name
-        if name == ".git":
-            listing.findings.append(("repository", path.rpartition("/")[0]))
         if name.casefold() in GUARDED_NAMES:
             listing.findings.append(("guarded", os.path.realpath(path)))
+            if name == ".git":
+                listing.findings.append(("repository", path.rpartition("/")[0]))
         if self._is_denied_edit(path) and not self._is_denied_edit(path.rpartition("/")[0]):
             listing.findings.append(("denied edit", os.path.realpath(path)))
         if self._is_denied(path):
             listing.findings.append(("denied", os.path.realpath(path)))
         elif has_secret_name(path) and is_secret_file(path):
             listing.findings.append(("secret", os.path.realpath(path)))
-        elif entry.is_dir(follow_symlinks=False):
-            if not listing.holds_dependencies and name != ".git" and name not in DEPENDENCY_FOLDERS:
-                listing.subfolders.add(path)
-        elif not entry.is_symlink():
+        elif not entry.is_dir(follow_symlinks=False):
+            return not entry.is_symlink()
+        elif not listing.holds_dependencies and name != ".git" and name not in DEPENDENCY_FOLDERS:
+            listing.subfolders.add(path)
+        return False
+
+    def _add_files(
+        self, files: list[os.DirEntry[str]], listing: _Listing, stamps: dict[str, int], known_names: set[str]
+    ) -> None:
+        names = []
+        for file in files:
             try:
-                status = entry.stat()
+                status = file.stat()
             except FileNotFoundError:
-                return
-            listing.files.add(path)
-            if before is None or path not in before.files:
+                continue
+            path, name = file.path, file.name
+            names.append(name)
+            if self._new_files is not None and name not in known_names:
                 self._new_files[path] = status.st_ctime_ns
-            if finding := _judge_file(entry, status):
-                listing.findings.append((finding, path))
+            if not stat.S_ISREG(status.st_mode):
+                if stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode):
+                    listing.findings.append(("socket", path))
+            elif status.st_size > FOLLOWED_BYTES or has_key_suffix(name) or name == ".gitignore":
+                stamps[path] = status.st_ctime_ns
+                if finding := _judge_file(file, status):
+                    listing.findings.append((finding, path))
+        listing.joined_names = "/".join(names)
 
     def _forget(self, top: str) -> None:
         for folder in self._tree(top):
@@ -169,8 +201,6 @@ class FileIndex:
 
 
 def _judge_file(entry: os.DirEntry[str], status: os.stat_result) -> Finding | None:
-    if stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode):
-        return "socket"
     if is_very_large(status.st_size):
         return "large"
     if entry.name == ".gitignore":
@@ -178,9 +208,9 @@ def _judge_file(entry: os.DirEntry[str], status: os.stat_result) -> Finding | No
     return "secret" if holds_private_key(entry.path) else None
 
 
-def _changed_ns(folder: str) -> int:
+def _changed_ns(path: str) -> int:
     """Its ctime, which no command can set back. -1 if it has gone."""
     try:
-        return os.lstat(folder).st_ctime_ns
+        return os.lstat(path).st_ctime_ns
     except OSError:
         return -1

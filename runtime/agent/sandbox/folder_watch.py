@@ -10,7 +10,6 @@ from typing import ClassVar
 from runtime.agent.sandbox import inotify
 from runtime.agent.sandbox.policy import is_within
 
-MIN_FOLDERS = 200  # fewer take under a millisecond to check
 SHARE_OF_WATCHES = 0.25  # of the user's limit, as editors and development servers need them too
 MAX_QUEUES = 8  # a user has only 128 by default
 # Only this kernel can change these. A network or a virtual machine's host changes others with no event.
@@ -34,7 +33,7 @@ class FolderWatch:
     def unchanged(self, folders: Set[str]) -> Set[str]:
         """Those that were watched at the last call and have not changed since. The others are watched from now on."""
         with suppress(OSError):
-            if len(folders) >= MIN_FOLDERS and _is_local(self._root):
+            if _is_local(self._root):
                 return self._update(folders)
         self.close()
         return set()

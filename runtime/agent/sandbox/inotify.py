@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from io import FileIO
 
 # From <sys/inotify.h>.
-ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x4, 0x40, 0x80, 0x100, 0x200
+MODIFY, ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
 OVERFLOW, IGNORED, IS_FOLDER = 0x4000, 0x8000, 0x40000000
 _ONLY_FOLDER, _DONT_FOLLOW = 0x1000000, 0x2000000
-_CHANGES = ATTRIB | MOVED_FROM | MOVED_TO | CREATE | DELETE
+_CHANGES = MODIFY | ATTRIB | MOVED_FROM | MOVED_TO | CREATE | DELETE
 _HEADER = struct.Struct("iIII")  # an event's watch, mask, cookie and length of name
 
 

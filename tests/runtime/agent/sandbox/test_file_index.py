@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pytest
 from runtime.agent.sandbox import file_index, folder_watch
 from runtime.agent.sandbox.file_index import FileIndex
 from runtime.agent.sandbox.policy import Unavailable
+from runtime.agent.sandbox.protected_files import CLOCK_LAG_NS
+from tests.support import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 
@@ -19,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 def root(tmp_path, monkeypatch):
     """A small tree that is watched, and in which no folder is read again just for being new."""
     monkeypatch.setattr(file_index, "SETTLING_NS", -(10**9))
-    monkeypatch.setattr(folder_watch, "MIN_FOLDERS", 0)
+    monkeypatch.setattr(file_index, "MIN_STAMPS_TO_WATCH", 0)
     mounts = tmp_path / "mounts"
     mounts.write_text("disk / ext4 rw 0 0\n")
     monkeypatch.setattr(folder_watch, "_MOUNTS", mounts)
@@ -52,6 +55,23 @@ def test_a_new_secret_is_found_in_a_watched_folder(root, monkeypatch):
         (root / "a/b/c/.env").touch()
         index.refresh()
         assert index.find("secret") == [f"{root}/a/b/c/.env"]
+
+
+@pytest.mark.parametrize("min_stamps", [0, 10**6], ids=["watched", "not watched"])
+async def test_a_write_in_place_can_make_a_file_notable(root, monkeypatch, min_stamps):
+    monkeypatch.setattr(file_index, "MIN_STAMPS_TO_WATCH", min_stamps)
+    key, video = root / "a/server.pem", root / "a/b/video.mp4"
+    key.touch()
+    video.write_bytes(bytes(2 * file_index.FOLLOWED_BYTES))
+    with closing(new_index(root)) as index:
+        for _ in range(3):
+            index.refresh()
+        created_ns = video.stat().st_ctime_ns
+        await until(lambda: time.time_ns() > created_ns + CLOCK_LAG_NS)
+        os.truncate(video, 2**25)
+        key.write_text("-----BEGIN PRIVATE KEY-----\n" + "kiwi" * 20)
+        index.refresh()
+        assert (index.find("secret"), index.find("large")) == ([str(key)], [str(video)])
 
 
 def test_only_folders_that_were_watched_and_left_alone_are_vouched_for(watch, root):
