@@ -134,6 +134,9 @@ class Feature:
     def after_model_switch(self) -> None:
         """The user has chosen another model for the thread."""
 
+    def after_mode_switch(self) -> None:
+        """The user has chosen a mode for the thread."""
+
     def after_command(self) -> None:
         """A slash command has been answered without a turn."""
 

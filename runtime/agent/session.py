@@ -275,6 +275,8 @@ class Session:
             changes["mode_before_plan"] = self.thread.options.mode
         self.thread.update_options(**changes)
         self.emit(OptionsChanged())
+        if "mode" in changes:
+            self.features.each(Feature.after_mode_switch)
 
     def set_model(self, choice: str) -> None:
         """Raises ConfigError if the chosen model could not be used."""

@@ -3,6 +3,7 @@
 from runtime.agent.feature import Feature
 from runtime.features.ask_user import AskUser
 from runtime.features.coding import Coding
+from runtime.features.coding.warm_up import SandboxWarmUp
 from runtime.features.compaction import Compactor
 from runtime.features.cronjob import CronJobs
 from runtime.features.delegation import Delegation
@@ -30,6 +31,7 @@ from runtime.features.web import WebExtract
 FEATURES: tuple[type[Feature], ...] = (
     Instructions,
     Coding,
+    SandboxWarmUp,
     Undo,
     ModeCommands,
     ModelCommands,

@@ -49,9 +49,8 @@ class Layout:
 
         credentials = [self.user_home / path for path in (*SECRET_PATHS, *toolchains.SYSTEM_SECRETS)]
         our_home = os.path.realpath(home.root)
-        hidden = [home.root, home.config, home.dotenv, *credentials]
-        self.always_hidden = [os.path.realpath(path) for path in hidden if os.access(path, os.R_OK)]
-        self.always_hidden += rules.denied_paths("read")
+        self._credentials = [home.root, home.config, home.dotenv, *credentials]
+        self.always_hidden: list[str] = []
 
         def is_denied(path: str) -> bool:
             return path == our_home or rules.denies_reading(path)
@@ -64,6 +63,8 @@ class Layout:
     def refresh(self) -> None:
         """Catch up with the disk. It blocks. Raises Unavailable."""
         self._grant_new_toolchains()
+        present = [os.path.realpath(path) for path in self._credentials if os.access(path, os.R_OK)]
+        self.always_hidden = present + self._rules.denied_paths("read")
         for files in self.indexed:
             files.refresh()
 

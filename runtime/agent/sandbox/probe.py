@@ -25,11 +25,15 @@ echo > /dev/tcp/127.0.0.1/$1
 echo finished
 """
 
+_passed: set[str] = set()  # the search paths whose program has passed, so that only the first thread waits for that
+
 
 async def working_backend(workspace: Sequence[Path]) -> Backend:
-    """A backend that has just blocked a write, a read and a connection. Raises Unavailable."""
+    """A backend that has blocked a write, a read and a connection. Raises Unavailable."""
     search_path = path_outside(os.environ, workspace)
     backend = _backend(search_path)
+    if search_path in _passed:
+        return backend
     bash = which("bash", path=search_path)
     if bash is None:
         raise Unavailable("The sandbox needs bash, which is not installed.")
@@ -38,6 +42,7 @@ async def working_backend(workspace: Sequence[Path]) -> Backend:
             await _probe(backend, Path(bash).resolve(), Path(folder).resolve(), server)
     except OSError as error:
         raise Unavailable(f"{backend.name} could not be tried: {error}.") from error
+    _passed.add(search_path)
     return backend
 
 

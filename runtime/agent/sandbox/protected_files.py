@@ -32,22 +32,28 @@ class ProtectedFiles:
         self._ignore_files: object = None  # their state when git last listed the whole folder
         self._unjudged: set[str] = set()  # new files that git has not been asked about
         self._made_by_commands: set[str] = set()
-        self._command_times: list[range] = []
+        self._command_times: list[range] = []  # of those that have ended since the last refresh began
+        self._running_since: list[int] = []
         self._refreshing = threading.Lock()  # a cancelled turn leaves its refresh running
 
     @contextmanager
     def command_running(self) -> Iterator[None]:
         started = time.time_ns() - CLOCK_LAG_NS
+        self._running_since.append(started)
         try:
             yield
         finally:
             self._command_times.append(range(started, time.time_ns()))
+            self._running_since.remove(started)
 
     def refresh(self) -> None:
         """It blocks. Raises Unavailable."""
         with self._refreshing:
-            times, self._command_times = self._command_times, []
-            for path, changed_ns in self.index.refresh().items():
+            ended_before = len(self._command_times)
+            new_files = self.index.refresh()
+            times = [range(started, time.time_ns()) for started in self._running_since.copy()] + self._command_times
+            del self._command_times[:ended_before]
+            for path, changed_ns in new_files.items():
                 if any(changed_ns in period for period in times):
                     self._made_by_commands.add(path)
                 else:

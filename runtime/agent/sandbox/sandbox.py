@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import anyio
 from msgspec import Struct
@@ -52,15 +53,19 @@ class Confinement(Struct, frozen=True):
             yield stack.enter_context(self.backend.confine(self.policy, argv, self.env))
 
 
+class _SetUp(Struct, frozen=True):
+    """What all commands have in common, until the workspace's folders or the rules change."""
+
+    backend: Backend
+    cache: Path
+    layout: Layout
+
+
 class Sandbox:
     """Confines the commands of a thread and of its subagents. They share its temporary folder and its loopback.
 
-    Nothing is probed, read or created until the first call to `check`, `prepare` or `warm_up`.
+    Nothing is probed, read or created until the first call to `check` or `prepare`.
     """
-
-    _backend: Backend
-    _private: PrivateFolders
-    _layout: Layout
 
     def __init__(self, permissions: Permissions, home: Home, host: Host) -> None:
         self._permissions = permissions
@@ -68,30 +73,22 @@ class Sandbox:
         self._home = home
         self._host = host
         self._lock = asyncio.Lock()
-        self._inputs: object = None  # what the layout was made from
-        self._failure = ""  # why there is no sandbox for those inputs
+        self._backend: Backend | None = None
+        self._private: PrivateFolders | None = None
+        self._layout: Layout | None = None
+        self._inputs: object = None  # what the last set-up was made from
+        self._outcome: _SetUp | str = ""  # or why there is no sandbox for those inputs
 
     async def check(self, env: Mapping[str, str]) -> None:
         """Raises Unavailable if no command can be confined here. Only the first call takes time."""
-        rules = self._rules
-        has_repository = (self._workspace.cwd / ".git").exists()
-        inputs = self._workspace.folders, rules.allow, rules.deny, has_repository
         async with self._lock:
-            if inputs != self._inputs:
-                self._inputs, self._failure = None, ""
-                try:
-                    await self._set_up(rules, env)
-                except (Unavailable, OSError) as error:
-                    self._failure = str(error)
-                self._inputs = inputs
-        if self._failure:
-            raise Unavailable(self._failure)
+            await self._current_set_up(env)
 
     async def prepare(self, needs: Needs, env: Mapping[str, str], *, background: bool = False) -> Confinement:
         """The confinement for a command that is about to run. Raises Unavailable."""
-        await self.check(env)
         async with self._lock:
-            layout = self._layout
+            set_up = await self._current_set_up(env)
+            layout = set_up.layout
             await asyncio.to_thread(layout.refresh)
             policy = layout.base.copy()
             policy.paths |= dict.fromkeys(layout.writable if needs.write else [], "write")
@@ -99,55 +96,68 @@ class Sandbox:
                 policy.network = True
                 policy.grant("write", toolchains.package_stores(layout.user_home, layout.search_path))
                 policy.grant("read", [layout.user_home / PACKAGE_SETTINGS])
-            read_only = await self._protect(policy, env) if needs.write else []
-            hidden = self._hide(policy, needs)
-            policy.paths[str(self._private.cache)] = "write"
+            read_only = await self._protect(layout, policy, env) if needs.write else []
+            hidden = self._hide(layout, policy, needs)
+            policy.paths[str(set_up.cache)] = "write"
             policy.grant("read", [self._home.skills, self._workspace.output_folder, *needs.files])
             env = toolchains.confined_env(
-                env, layout.user_home, self._private.cache, self._workspace.cwd, network=needs.network
+                env, layout.user_home, set_up.cache, self._workspace.cwd, network=needs.network
             )
             for repository in layout.repositories[:1]:
                 env = keep_out_of_diffs(policy, env, repository, hidden, self._rules.denied_globs())
             if len(policy.paths) > MAX_ENTRIES:
                 raise Unavailable(f"The workspace has over {MAX_ENTRIES} secret, ignored or guarded paths to protect.")
             if background:
-                await self._backend.share_loopback()
-            return Confinement(needs, self._backend, layout, policy, env, hidden, read_only)
-
-    async def warm_up(self, env: Mapping[str, str]) -> None:
-        """Do the slow part of the first `prepare` ahead of time. A failure is left for that call to report."""
-        if self._inputs is None and not self._lock.locked():
-            with suppress(Unavailable):
-                await self.prepare(Needs(write=True), env)
+                await set_up.backend.share_loopback()
+            return Confinement(needs, set_up.backend, layout, policy, env, hidden, read_only)
 
     async def aclose(self) -> None:
         await self._close_layout()
-        if hasattr(self, "_backend"):
+        if self._backend:
             await self._backend.aclose()
-        if hasattr(self, "_private"):
+        if self._private:
             await asyncio.to_thread(self._private.remove_session)
 
     @property
     def _rules(self) -> Rules:
         return self._permissions.rules or Rules([], [], self._workspace)
 
-    async def _set_up(self, rules: Rules, env: Mapping[str, str]) -> None:
-        if not hasattr(self, "_backend"):
-            self._backend = await working_backend(self._workspace.folders)
-        if not hasattr(self, "_private"):
+    async def _current_set_up(self, env: Mapping[str, str]) -> _SetUp:
+        rules = self._rules
+        has_repository = (self._workspace.cwd / ".git").exists()
+        inputs = self._workspace.folders, rules.allow, rules.deny, has_repository
+        if inputs != self._inputs:
+            self._inputs = None
+            try:
+                self._outcome = await self._set_up(rules, env)
+            except (Unavailable, OSError) as error:
+                self._outcome = str(error)
+            self._inputs = inputs
+        if isinstance(self._outcome, str):
+            raise Unavailable(self._outcome)
+        return self._outcome
+
+    async def _set_up(self, rules: Rules, env: Mapping[str, str]) -> _SetUp:
+        backend = self._backend = self._backend or await working_backend(self._workspace.folders)
+        private = await self._private_folders()
+        await self._close_layout()
+        self._layout = await asyncio.to_thread(Layout, self._workspace, rules, self._home, private.session, env)
+        await asyncio.to_thread(self._layout.refresh)
+        return _SetUp(backend, private.cache, self._layout)
+
+    async def _private_folders(self) -> PrivateFolders:
+        if not self._private:
             with anyio.CancelScope(shield=True):  # or `aclose` would not know of the folder
                 self._private = await asyncio.to_thread(PrivateFolders, self._home, self._workspace.cwd)
-        await self._close_layout()
-        self._layout = await asyncio.to_thread(Layout, self._workspace, rules, self._home, self._private.session, env)
-        await asyncio.to_thread(self._layout.refresh)
+        assert self._private
+        return self._private
 
     async def _close_layout(self) -> None:
-        if hasattr(self, "_layout"):
+        if self._layout:
             await asyncio.to_thread(self._layout.close)
 
-    async def _protect(self, policy: Policy, env: Mapping[str, str]) -> list[str]:
+    async def _protect(self, layout: Layout, policy: Policy, env: Mapping[str, str]) -> list[str]:
         """Make read-only what a command must not change in the workspace, and return it."""
-        layout = self._layout
         paths = [os.path.realpath(link) for link in self._workspace.guarded_links()]
         for files in layout.indexed:
             if any(is_within(folder, [files.index.root]) for folder in layout.folders):
@@ -159,12 +169,12 @@ class Sandbox:
             policy.pin_parents(path)
         return paths + denied
 
-    def _hide(self, policy: Policy, needs: Needs) -> list[str]:
+    def _hide(self, layout: Layout, policy: Policy, needs: Needs) -> list[str]:
         """Hide the files that are secret, denied or refused by the editor, and return those that would be visible."""
         rules = self._rules
         refused = filter(os.path.isfile, self._host.refused_paths())
-        paths = [*self._layout.always_hidden, *map(os.path.realpath, refused)]
-        for files in self._layout.indexed:
+        paths = [*layout.always_hidden, *map(os.path.realpath, refused)]
+        for files in layout.indexed:
             paths += files.index.find("denied", "socket", "unreadable")
             for path in files.index.find("secret"):
                 is_settings = path.endswith(f"/{PACKAGE_SETTINGS}")

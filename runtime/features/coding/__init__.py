@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import anyio
-
 from runtime.agent.feature import Command, Feature
-from runtime.agent.permissions.audience import platform_of
 from runtime.agent.tools.call import Call
 from runtime.agent.tools.late_note import add_late_note
 from runtime.agent.tools.tool import NO_ACTIONS, AnyTool, Stage, Tool, without_actions
@@ -32,7 +29,6 @@ if TYPE_CHECKING:
     from runtime.agent.session import Session
 
 MAX_OUTPUT = 20_000  # characters of a command's result
-WARM_UP_DELAY_SECONDS = 0.1  # so that the request goes out first
 
 
 class Coding(Feature):
@@ -42,7 +38,6 @@ class Coding(Feature):
         super().__init__(session)
         self._tracker = ReadTracker()
         self._background = BackgroundCommands()
-        self._has_warmed_up = False
 
     def commands(self) -> Sequence[Command]:
         return (Command("jobs", "List or stop the commands running in the background", self._list_jobs, "stop"),)
@@ -135,9 +130,6 @@ class Coding(Feature):
         )
 
     async def before_attempt(self, route: Route) -> None:
-        if self.session.mode == "auto" and not self._has_warmed_up:
-            self._has_warmed_up = True
-            self.session.root.spawn(_warm_up_sandbox(self.session.root))
         if ended := self._background.take_newly_ended():
             add_late_note(self.session.thread, "\n".join(job.end_note for job in ended), "From your background jobs")
 
@@ -200,15 +192,6 @@ class Coding(Feature):
             workspace = self.session.workspace
             title += f" in {workspace.display_path(workspace.locate(search.path))}"
         return title
-
-
-async def _warm_up_sandbox(session: Session) -> None:
-    """Probe the sandbox and search the workspace while the model is answering, so that no command waits for that."""
-    await anyio.sleep(WARM_UP_DELAY_SECONDS)
-    if session.settings.restrictions.allows_tool("terminal", platform_of(session)):
-        from runtime.features.coding.confinement import ThreadSandbox
-
-        await session.shared(ThreadSandbox).warm_up()
 
 
 async def _show_plan(arguments: PlanArguments, call: Call) -> str:

@@ -74,8 +74,10 @@ class ThreadSandbox(Shared):
         actions = [Action("command", command, sandbox="read", escalation=escalation), *map(Action.read, paths)]
         return Approach(actions, Needs(files=tuple(map(os.path.realpath, paths))))
 
-    async def warm_up(self) -> None:
-        await self._sandbox.warm_up(self.session.settings.child_env())
+    async def warm_up(self, *, write: bool) -> None:
+        """Do the slow part of the first `prepare` ahead of time. A failure is left for that call to report."""
+        with suppress(Unavailable):
+            await self._sandbox.prepare(Needs(write=write), self.session.settings.child_env())
 
     def leaving(self, command: str) -> Action:
         return Action("command", command, escalation=OUTSIDE)

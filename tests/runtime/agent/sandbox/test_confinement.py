@@ -68,15 +68,13 @@ async def test_it_reads_no_secret_and_nothing_unlisted(world, run):
     assert HIDDEN in await run("sh -c 'cat app/added/.env'")
 
 
-async def test_a_secret_made_after_the_search_ahead_of_time_is_hidden(world, agent, run):
-    world.write("app/main.py", "")
-    commit_all(world.project)
-    await agent.open("auto", permission="reject_once")
-    await agent.use("read_file", path="app/main.py")
-    await until(lambda: list(world.home.glob("talaria/sandbox/*/attributes")))  # the last step of the warm-up
-
-    world.write("app/.env", "kiwi")
-    assert HIDDEN in await run("sh -c 'cat app/.env'")
+async def test_a_login_made_after_the_first_command_is_hidden(world, run):
+    world.write(world.user_home / ".cargo/config.toml", "plum\n")
+    world.configure(permissions={"allow": [f"read({world.user_home}/.cargo/**)"]})
+    await run("true")
+    world.write(world.user_home / ".cargo/credentials.toml", "kiwi")
+    result = await run("sh -c 'cat ~/.cargo/*.toml'")
+    assert "plum" in result and "kiwi" not in result
 
 
 async def test_only_an_approved_install_gets_package_stores_and_tokens(world, agent, run):
