@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runtime.base.file_text import decode, valid_unicode
@@ -26,10 +29,16 @@ async def diff(state: UndoState, text: str) -> str:
     sections: list[str] = []
     not_shown = obstacles_in(state, reversals) + ([] if text else gaps_in(state, entries))
     room = MAX_CHARS
-    for reversal in reversals:
-        if not reversal.is_needed:
+    needed = [reversal for reversal in reversals if reversal.is_needed]
+    origins = _origins_of_moves(needed)
+    moved_away = set(origins.values())
+    for reversal in needed:
+        if reversal.path in moved_away:
             continue
-        section = await asyncio.to_thread(_section, state, reversal) if room > 0 else ""
+        if origin := origins.get(reversal.path):
+            section = f"Moved {name_of(state, origin)} to {name_of(state, reversal.path)}"
+        else:
+            section = await asyncio.to_thread(_section, state, reversal) if room > 0 else ""
         if section and len(section) <= room:
             sections.append(section)
             room -= len(section)
@@ -38,6 +47,23 @@ async def diff(state: UndoState, text: str) -> str:
     if not_shown:
         sections.append(f"Not shown in full:\n\n{bullets(not_shown)}")
     return "\n\n".join(sections) or f"This thread has changed no files{' there' if text else ''}."
+
+
+def _origins_of_moves(reversals: Sequence[Reversal]) -> dict[Path, Path]:
+    """For each added file that is just like a deleted one, the path of that. Empty files are alike by chance."""
+    deleted: dict[tuple[bytes, bool, bool], deque[Path]] = defaultdict(deque)
+    for reversal in reversals:
+        if reversal.now is None and reversal.earlier and reversal.earlier.data:
+            deleted[_likeness(reversal.earlier)].append(reversal.path)
+    origins = {}
+    for reversal in reversals:
+        if reversal.earlier is None and reversal.now and (paths := deleted.get(_likeness(reversal.now))):
+            origins[reversal.path] = paths.popleft()
+    return origins
+
+
+def _likeness(file: FileState) -> tuple[bytes, bool, bool]:
+    return file.data, file.is_link, file.is_executable
 
 
 def _section(state: UndoState, reversal: Reversal) -> str:

@@ -37,3 +37,14 @@ async def test_diff_shows_the_whole_threads_changes_and_not_the_users(world, age
     assert "-one\n+two" in shown and "Deleted `b`" in shown and "Added `.env` (secret)" in shown
     assert "mine" not in shown and "hush" not in shown
     assert "doomed" not in (await agent.editor.prompt("/diff a")).text
+
+
+async def test_diff_names_a_move_unless_the_file_also_changed(world, agent):
+    for name, text in {"same": "kiwi\n", "edited": "plum\n", "empty": ""}.items():
+        world.write(f"old/{name}", text)
+    await agent.open("allow_all")
+    await agent.use("terminal", command="mv old new; echo more >> new/edited")
+
+    shown = (await agent.editor.prompt("/diff")).text
+    assert "Moved `old/same` to `new/same`" in shown and "kiwi" not in shown
+    assert all(f"Deleted `old/{name}`" in shown and f"Added `new/{name}`" in shown for name in ("edited", "empty"))
