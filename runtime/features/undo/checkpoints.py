@@ -52,7 +52,6 @@ class Checkpoints:
         self._jobs: set[object] = set()  # the commands of this turn that were left in the background
         self._lock = asyncio.Lock()
         self._heartbeat: BackgroundTask | None = None
-        self._is_first_in_turn = True
         self._next_pruning = 0.0
         self.job_outlived_turn = False
 
@@ -103,7 +102,6 @@ class Checkpoints:
                 self._running.clear()
                 self._stop_heartbeat()
             self._jobs.clear()
-            self._is_first_in_turn = True
             self._shadows.clear()  # another window may take the next turn
             if time.monotonic() > self._next_pruning:
                 self._next_pruning = time.monotonic() + PRUNING_SECONDS
@@ -132,10 +130,9 @@ class Checkpoints:
         async for shadow in self._each_shadow():
             try:
                 if shadow.has_baseline or shadow.folder.is_dir():
-                    await shadow.baseline(self._env(), survey=self._is_first_in_turn)
+                    await shadow.baseline(self._env())
             except (TalariaError, OSError) as error:
                 self._give_up(shadow, error)
-        self._is_first_in_turn = False
         if self._too_large:
             self._session.thread.append(*(_missed(folder, why) for folder, why in self._too_large.items()))
 

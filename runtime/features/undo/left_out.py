@@ -17,7 +17,7 @@ Stamp = tuple[int, int, int]  # inode, time of the last write and size, all of w
 
 
 class LeftOut(Struct):
-    """What lay in a work tree, besides the files that are held, when the turn's first command began.
+    """What lay in a work tree, besides the files that are held, when one of the turn's commands began.
 
     Paths are bytes, relative to the top of the work tree, as git prints them.
     """
@@ -34,8 +34,8 @@ class LeftOut(Struct):
         while pending:
             name = pending.popleft()
             with suppress(OSError):
-                path = top / os.fsdecode(name)
-                status = path.lstat()
+                path = _absolute(top, name)
+                status = os.lstat(path)
                 if not stat.S_ISDIR(status.st_mode):
                     found.files[name] = _stamp(status)
                 elif (children := _children(path, MAX_WATCHED - len(found.files) - len(pending))) is None:
@@ -45,6 +45,15 @@ class LeftOut(Struct):
                 else:
                     found.empty_folders.add(name)
         return found
+
+    def catch_up(self, top: Path, found: "LeftOut", *, commands_ran: range) -> None:
+        """Adds what a later survey has found, unless its ctime says that one of the turn's commands made it."""
+        self.take_changes(top)
+        for known, stamps in (self.files, found.files), (self.folders, found.folders):
+            for name in stamps.keys() - known.keys():
+                status = _status_of(top, name)
+                if status and status.st_ctime_ns not in commands_ran:
+                    known[name] = _stamp(status)
 
     def add(self, top: Path, name: bytes) -> None:
         if stamp := _stamp_of(top, name):
@@ -73,21 +82,23 @@ class LeftOut(Struct):
             self.files.pop(name, None)
             self.folders.pop(name, None)
             self.add(top, name)
-        return [name for name in changed if not _is_build_output(os.fsdecode(name.rpartition(b"/")[2]))]
+        return [name for name in changed if not _is_build_output(name)]
 
 
-def _children(folder: Path, room: int) -> list[bytes] | None:
+def _children(folder: bytes, room: int) -> list[bytes] | None:
     """None if the folder is to be watched as a whole."""
     children: list[bytes] = []
-    with os.scandir(os.fsencode(folder)) as entries:
+    is_build_output = _is_build_output(folder)
+    with os.scandir(folder) as entries:
         for entry in entries:
-            if len(children) >= room or entry.name == b".git" or _is_build_output(folder.name):
+            if len(children) >= room or entry.name == b".git" or is_build_output:
                 return None
             children.append(entry.name)
     return children
 
 
-def _is_build_output(name: str) -> bool:
+def _is_build_output(path: bytes) -> bool:
+    name = os.fsdecode(path.rpartition(b"/")[2])
     return name in DEPENDENCY_FOLDERS or has_build_name(name)
 
 
@@ -97,11 +108,20 @@ def _with_parents(name: bytes) -> Iterable[bytes]:
         name = name.rpartition(b"/")[0]
 
 
-def _stamp_of(top: Path, name: bytes) -> Stamp | None:
+def _absolute(top: Path, name: bytes) -> bytes:
+    return os.fsencode(top) + b"/" + name
+
+
+def _status_of(top: Path, name: bytes) -> os.stat_result | None:
     try:
-        return _stamp(os.lstat(os.fsencode(top) + b"/" + name))
+        return os.lstat(_absolute(top, name))
     except OSError:
         return None
+
+
+def _stamp_of(top: Path, name: bytes) -> Stamp | None:
+    status = _status_of(top, name)
+    return _stamp(status) if status else None
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from runtime.agent.permissions.workspace import Workspace
 from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS
 from runtime.base.files import write_scratch_file
 from runtime.base.git import GitError
-from runtime.features.undo.borrowed_index import borrow_index
+from runtime.features.undo.borrowed_index import BorrowedIndex
 from runtime.features.undo.left_out import LeftOut
 from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, null_separated, split_names
 from runtime.features.undo.selection import Selection, select_files
@@ -46,6 +47,7 @@ class ShadowRepository:
     """A private git index of the files in `folder`, which lies in the work tree of `git`.
 
     Each scan brings the index up to date, so the difference that git reports is what happened since the last one.
+    An instance serves one turn.
     """
 
     def __init__(self, git: PrivateGit, folder: Path, workspace: Workspace) -> None:
@@ -56,6 +58,7 @@ class ShadowRepository:
         self._notes_file = git.folder / "notes"
         self._index_before_scan = git.folder / "index-before-scan"
         self._notes = _Notes()
+        self._turn_began_ns = self._scanned_ns = 0
         self.has_skipped_files = False  # the latest look found more than it may read, besides build output
         with suppress(OSError, ValueError):
             self._notes = msgspec.msgpack.decode(self._notes_file.read_bytes(), type=_Notes)
@@ -74,34 +77,31 @@ class ShadowRepository:
         with suppress(OSError):
             self._notes_file.unlink()
 
-    async def baseline(self, user_env: Mapping[str, str], *, survey: bool) -> None:
-        """Take the files as they are now. `survey` also notes those that are left out. Raises TalariaError."""
+    async def baseline(self, user_env: Mapping[str, str]) -> None:
+        """Take the files as they are now, and note those that are left out. Raises TalariaError."""
         self.finish_scan()  # one that failed must not be gone back to
         is_first = not self.has_baseline
-        if is_first:
-            await self._create(user_env)
-        survey = survey or is_first
-        before, new = await self._differences(survey=survey)
-        if is_first and len(before) > FEW_FILES:  # in a repository that was copied, every file seems changed
-            await self.git.run("update-index", "-q", "--refresh", seconds=LISTING_SECONDS)
-            before, new = await self._differences()
-        selection = await self._select(before, new, may_skip=not is_first)
-        await self._update_index(before, selection.held)
-        self._note_modes(selection.held)
-        if survey:
-            if before.keys() != selection.held.keys():  # files have joined or left the index since the search
-                await self._untracked.everything()
-            untracked = self._notes.last_search.untracked
-            self._notes.left_out = await asyncio.to_thread(LeftOut.survey, self._top, self._not_ours(untracked))
+        is_first_in_turn = is_first or not self._turn_began_ns
+        if is_first_in_turn:
+            self._turn_began_ns = time.time_ns()
+        changed, new = await (self._create(user_env) if is_first else self._survey())
+        held = (await self._select(changed, new, may_skip=not is_first)).held
+        await self._update_index(changed, held)
+        self._note_modes(held)
+        if held.keys() != changed:  # files have joined or left the index since the survey
+            await self._untracked.everything()
+        found = await asyncio.to_thread(LeftOut.survey, self._top, self._not_ours(self._notes.last_search.untracked))
+        if is_first_in_turn:
+            self._notes.left_out = found
         else:
-            self._notes.left_out.take_changes(self._top)
-            self._watch(selection.left_out)
+            self._notes.left_out.catch_up(self._top, found, commands_ran=range(self._turn_began_ns, self._scanned_ns))
         self._save_notes()
 
     async def scan(self) -> Scan:
         """What has changed since the last look. Call `finish_scan` once that is stored. Raises TalariaError."""
+        self._scanned_ns = time.time_ns()
         self._begin_scan()
-        before, new = await self._differences()
+        before, new = await self._differences(self._untracked.not_ignored)
         selection = await self._select(before, new, may_skip=True)
         held, left_out = selection.held, selection.left_out
         watched = self._notes.left_out
@@ -112,7 +112,7 @@ class ShadowRepository:
         now: dict[bytes, Blob] = {}
 
         async def store_new_contents() -> None:
-            await self._update_index(before, held)
+            await self._update_index(before.keys(), held)
             self._note_modes(held)
             now.update(await self._blobs_of(sorted(held.keys() - not_held)))
 
@@ -143,39 +143,45 @@ class ShadowRepository:
             else:
                 self._index_before_scan.hardlink_to(self.git.index)
 
-    async def _create(self, user_env: Mapping[str, str]) -> None:
+    async def _create(self, user_env: Mapping[str, str]) -> tuple[set[bytes], list[bytes]]:
+        """Start the repository, and return its first survey."""
         self.git.create()
         self.git.index.unlink(missing_ok=True)
-        borrowed = await borrow_index(self.git, user_env)
+        borrowed = BorrowedIndex(self.git)
+        await borrowed.borrow(user_env)
         if not self.git.index.exists():
             await self.git.run("read-tree", "--empty")
         self._untracked.restart(borrowed.tracked)
+        self._write_excludes(borrowed.ignore_files)
+        (changed, new), converted = await side_by_side(self._survey(), borrowed.converted_files())
+        if len(changed) > FEW_FILES:  # in a repository that was copied, every file seems changed
+            await self.git.run("update-index", "-q", "--refresh", seconds=LISTING_SECONDS)
+            (changed, new), converted = await side_by_side(self._survey(), borrowed.converted_files())
+        await self.git.forget(converted)  # or git would not read them again
+        return changed.union(converted), new
+
+    def _write_excludes(self, ignore_files: Sequence[Path]) -> None:
         patterns = ["\n".join(f"{name}/" for name in _NEVER_HELD).encode()]
-        for file in borrowed.ignore_files:
-            if file.is_file():
-                patterns.append(file.read_bytes())
+        patterns += [file.read_bytes() for file in ignore_files if file.is_file()]
         if (home := self._workspace.home_folder).is_relative_to(self._top):
             patterns.append(b"/" + re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(home.relative_to(self._top))))
         write_scratch_file(self.git.folder / "info/exclude", b"\n".join(patterns))
 
-    async def _differences(self, *, survey: bool = False) -> tuple[dict[bytes, Blob], list[bytes]]:
+    async def _survey(self) -> tuple[set[bytes], list[bytes]]:
+        """The files that may have changed, and the new ones. The search for those also notes the ignored ones."""
+        before, new = await self._differences(self._untracked.survey)
+        # That search passes over a folder that has taken the place of a tracked file.
+        now_folders = [name for name in before if os.path.isdir(self._absolute(name))]  # noqa: PTH112 (never raises)
+        return set(before), new + self._new_names(await self._untracked.not_ignored_at(now_folders))
+
+    async def _differences(self, list_new: Callable[[], Awaitable[bytes]]) -> tuple[dict[bytes, Blob], list[bytes]]:
         """The index's entry for each file that may have changed, and the files that it lacks."""
-
-        async def list_new_files() -> bytes:
-            if survey:  # first, since it narrows down where new files can be
-                await self._untracked.everything()
-            return await self._untracked.not_ignored()
-
         (self.git.folder / "index.lock").unlink(missing_ok=True)  # left by a git that was stopped
         raw, untracked = await side_by_side(
             self.git.run("diff-files", "--raw", "--no-abbrev", "--ignore-submodules", "-z", *self._untracked.scope),
-            list_new_files(),
+            list_new(),
         )
-        new = []
-        for name in split_names(untracked):
-            if name.endswith(b"/"):
-                self._notes.nested.add(name.rstrip(b"/"))
-            new.append(name.rstrip(b"/"))
+        new = self._new_names(untracked)
         before = {}
         fields = split_names(raw)
         for header, name in zip(fields[::2], fields[1::2], strict=True):
@@ -186,7 +192,13 @@ class ShadowRepository:
                 new.append(name)
         return before, new
 
-    async def _select(self, before: Mapping[bytes, Blob], new: Sequence[bytes], *, may_skip: bool) -> Selection:
+    def _new_names(self, listing: bytes) -> list[bytes]:
+        """The names in a listing of untracked files. Those of repositories are noted."""
+        names = split_names(listing)
+        self._notes.nested.update(name.rstrip(b"/") for name in names if name.endswith(b"/"))
+        return [name.rstrip(b"/") for name in names]
+
+    async def _select(self, before: Collection[bytes], new: Sequence[bytes], *, may_skip: bool) -> Selection:
         selection = Selection()
         if before or new:
             selection = await asyncio.to_thread(
@@ -195,12 +207,12 @@ class ShadowRepository:
         self.has_skipped_files = selection.has_skipped_files
         return selection
 
-    async def _update_index(self, before: Mapping[bytes, Blob], held: Mapping[bytes, object]) -> None:
-        if added_or_gone := before.keys() ^ held.keys():
+    async def _update_index(self, before: Set[bytes], held: Mapping[bytes, object]) -> None:
+        if added_or_gone := before ^ held.keys():
             self._untracked.note_index_change(added_or_gone)
             if self.has_baseline:  # in case we are stopped once the index has changed
                 self._save_notes()
-        await self.git.forget(before.keys() - held.keys())
+        await self.git.forget(before - held.keys())
         if held:
             one_pack = ["-c", "core.bigFileThreshold=1"] if len(held) > FEW_FILES else []
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
@@ -257,4 +269,4 @@ class ShadowRepository:
         return self._top / os.fsdecode(name)
 
     def _absolute(self, name: bytes) -> bytes:
-        return os.fsencode(self._path(name))
+        return os.fsencode(self._top).rstrip(b"/") + b"/" + name

@@ -1,24 +1,28 @@
 """Runs independent git commands at the same time."""
 
 from collections.abc import Awaitable
+from typing import Any, TypeVar
 
 import anyio
 
+First = TypeVar("First")
+Second = TypeVar("Second")
 
-async def side_by_side(*steps: Awaitable[bytes | None]) -> list[bytes]:
-    """Run the steps side by side. Raises the first failure once all have ended."""
-    outputs = [b""] * len(steps)
+
+async def side_by_side(first: Awaitable[First], second: Awaitable[Second]) -> tuple[First, Second]:
+    """The results of both steps. A failure is raised once both have ended."""
+    results: list[Any] = [None, None]
     errors: list[Exception] = []
 
-    async def run(index: int) -> None:
+    async def run(index: int, step: Awaitable[object]) -> None:
         try:
-            outputs[index] = await steps[index] or b""
+            results[index] = await step
         except Exception as error:
             errors.append(error)
 
     async with anyio.create_task_group() as group:
-        for index in range(len(steps)):
-            group.start_soon(run, index)
+        group.start_soon(run, 0, first)
+        group.start_soon(run, 1, second)
     if errors:
         raise errors[0]
-    return outputs
+    return results[0], results[1]

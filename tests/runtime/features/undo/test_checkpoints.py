@@ -95,6 +95,45 @@ async def test_bytes_come_back_exactly_and_no_program_of_the_project_runs(world,
     assert tree(world.project) == before
 
 
+@pytest.mark.parametrize("setup", ["git read-tree HEAD", "echo crlf > .gitignore"], ids=["no sizes", "ignored"])
+async def test_line_endings_come_back_whatever_the_projects_index_knows(world, agent, setup):
+    shell(
+        world.project,
+        f"""echo '* text=auto' > .gitattributes; printf 'one\\r\\n' > crlf; : > empty
+        touch -d 2020-01-01 crlf; commit 2>/dev/null; {setup}""",
+    )
+    before = tree(world.project)
+    await agent.open("allow_all")
+    await agent.steps(run("echo 2 > crlf; echo 2 > empty"))
+    await say(agent, "/undo")
+    assert tree(world.project) == before
+
+
+async def test_a_folder_that_the_user_put_in_a_tracked_files_place_is_held(world, agent):
+    shell(world.project, "echo 1 > config; commit; rm config; mkdir config; echo mine > config/a; echo 2 > config/b")
+    before = tree(world.project)
+    await agent.open("allow_all")
+    await agent.steps(run("rm config/b"))
+    await say(agent, "/undo")
+    assert tree(world.project) == before
+
+
+async def test_an_ignored_file_that_the_user_adds_during_the_turn_is_never_deleted(world, agent):
+    shell(world.project, "echo '*.db' > .gitignore; commit")
+
+    def meanwhile(_):
+        for name in "uncovered.db", "moved.db":
+            world.write(name, "mine")
+        return run("mv moved.db renamed; mv made.db made; : > .gitignore")
+
+    await agent.open("allow_all")
+    agent.script[:] = [run("echo theirs > made.db"), meanwhile]
+    await say(agent, "Go.")
+
+    await say(agent, "/undo")
+    assert set(tree(world.project)) == {".gitignore", "uncovered.db", "renamed"}
+
+
 async def test_the_users_changes_stay_whether_made_during_the_turn_or_after(world, agent):
     lines = "".join(f"{number}\n" for number in range(1, 10))
     for name in "commanded", "edited", "clash", "between":

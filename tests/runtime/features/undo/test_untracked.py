@@ -27,6 +27,10 @@ class Tree:
         (self.top / name).parent.mkdir(parents=True, exist_ok=True)
         (self.top / name).write_text(text)
 
+    def is_folder(self, name):
+        path = self.top / os.fsdecode(name)
+        return path.is_dir() and not path.is_symlink()
+
     async def track(self, names):
         await self.git.run("update-index", "--add", "--replace", "-z", "--stdin", stdin=null_separated(names))
 
@@ -47,7 +51,8 @@ def tree(tmp_path, monkeypatch):
 
 def change_something(tree, choose):
     def any_name():
-        return "/".join(["src", *(choose(["a", "b", "*"]) for _ in range(choose([1, 2, 3])))])
+        top = choose(["src", "src", "src", "other"])
+        return "/".join([top, *(choose(["a", "b", "*"]) for _ in range(choose([0, 1, 1, 2, 3])))])
 
     name = any_name()
     path = tree.top / name
@@ -56,6 +61,9 @@ def change_something(tree, choose):
         lambda: tree.write(f"{name}/x.log"),
         lambda: tree.write(f"{name}/.gitignore", choose(["", "*.log", "!*.log", "a/"])),
         lambda: tree.write("src/.gitignore", choose(["", "*.log", "b/"])),
+        lambda: tree.write(choose(["note", "x.log"])),
+        lambda: (tree.top / choose(["note", "x.log"])).unlink(),
+        lambda: tree.write(".gitignore", choose(["", "*.log", "other/"])),
         lambda: path.mkdir(parents=True),
         lambda: path.rename(tree.top / any_name()),
         lambda: shutil.rmtree(path),
@@ -66,7 +74,7 @@ def change_something(tree, choose):
         choose(changes)()
 
 
-@pytest.mark.parametrize(("seed", "start"), [(0, ""), (1, "src")])
+@pytest.mark.parametrize(("seed", "start"), [(0, ""), (1, "src"), (2, "")])
 async def test_it_finds_what_a_search_of_every_folder_does(tree, seed, start):
     choose = random.Random(seed).choice
     tracked = ["src/.gitignore", "src/a/a/file", "src/a/b/file", "src/b/file"]
@@ -88,6 +96,9 @@ async def test_it_finds_what_a_search_of_every_folder_does(tree, seed, start):
             names = [name for name in split_names(listing) if not name.endswith(b"/")]
             files.note_index_change(names)
             await tree.track(names)
+        now_folders = [name for name in split_names(await tree.git.run("ls-files", "-z")) if tree.is_folder(name)]
+        files.note_index_change(now_folders)  # as a scan does
+        await tree.git.forget(now_folders)
 
 
 async def test_a_file_that_leaves_the_index_is_found_though_its_folder_is_unchanged(tree):
@@ -112,6 +123,18 @@ async def test_a_folder_that_comes_back_is_not_untracked_once_its_file_is_held(t
 
     files.note_index_change([b"src/deep/a"])
     await tree.track([b"src/deep/a"])
+    assert await files.everything() == []
+
+
+async def test_a_file_in_the_place_of_a_tracked_folder_is_untracked_until_it_is_held(tree):
+    tree.write("src")
+    files = Untracked(tree.git, tree.top, LastSearch())
+    files.restart([b"src/a"])  # which has since left the index
+    await tree.settle()
+    assert await files.everything() == [b"src"]
+
+    files.note_index_change([b"src"])
+    await tree.track([b"src"])
     assert await files.everything() == []
 
 
