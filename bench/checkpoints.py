@@ -1,21 +1,17 @@
 """What a checkpoint adds to a command, in repositories of several sizes.
 
 Each figure is the time of a turn with one command, less that of a turn whose command only reads and so takes none.
-It includes the search for ignored files that only a turn's first command makes. A first command is in a new process.
-The last row is a folder that is too large to checkpoint.
+A first command is in a new process. The last row is a folder that is too large to checkpoint.
 """
 
-import asyncio
 from statistics import median
 
 import psutil
 
 from bench.common import command_line, finish_turn, launch, print_table, scratch_world, start_agent, timed
-from runtime.agent.sandbox.file_index import SETTLING_NS
+from bench.projects import add_size_arguments, fill_project, settle
 from tests.support import calls
 from tests.support.sandbox import commit_all
-
-FILES_IN_A_FOLDER = 20
 
 
 def cpu_ms(process):
@@ -28,26 +24,14 @@ def summary(samples):
     return f"{elapsed:,.0f} ms ({cpu:,.0f} of CPU)"
 
 
-def write_files(world, files):
-    """Contents repeat, so that the commit is quick and starts no `git gc`."""
-    for index in range(files // FILES_IN_A_FOLDER):
-        folder = world.project / f"src/{index // 50}/{index}"
-        folder.mkdir(parents=True)
-        for number in range(FILES_IN_A_FOLDER):
-            (folder / f"{number}.py").write_text(f"x = {number}\n")
-    world.write(".gitignore", ".env\n*.db\nbuild/\n")
-    for name in ".env", "app.db", "build/app":
-        world.write(name, "x\n")
-
-
-async def measure(files, runs, *, committed=True, attributes=False):
+async def measure(files, args, *, committed=True, attributes=False):
+    runs = args.runs if committed else 1
     async with scratch_world() as world:
-        write_files(world, files)
+        await fill_project(world, files, args.per_folder, committed=committed)
         if attributes:
             world.write(".gitattributes", "* text=auto\n")
-        await asyncio.sleep(SETTLING_NS / 1e9)  # files and folders that have only just changed are read again
-        if committed:
             commit_all(world.project)
+        await settle()
         provider = world.route("primary", strict=False)
 
         async def added_ms(command):
@@ -69,7 +53,7 @@ async def measure(files, runs, *, committed=True, attributes=False):
             firsts.append(await added_ms("true"))
         first = summary(firsts)
         unchanged = summary([await added_ms("true") for _ in range(runs)])
-        changed = summary([await added_ms(f"echo >> src/0/0/{run}.py") for run in range(runs)])
+        changed = summary([await added_ms("echo >> src/0/0/0.py") for _ in range(runs)])
         added = summary([await added_ms(f"echo > src/0/0/new{run}.py") for run in range(runs)])
         report = await finish_turn(agent, thread, "/undo")
         assert ("Removed" if committed else "too large") in report, report
@@ -79,12 +63,12 @@ async def measure(files, runs, *, committed=True, attributes=False):
 
 async def main():
     parser = command_line(__doc__)
-    parser.add_argument("files", nargs="*", type=int, default=[100, 10_000, 100_000], help="in each repository")
-    parser.add_argument("--runs", type=int, default=7, choices=range(1, FILES_IN_A_FOLDER + 1), metavar="N")
+    add_size_arguments(parser)
+    parser.add_argument("--runs", type=int, default=11)
     args = parser.parse_args()
-    rows = [await measure(files, args.runs) for files in args.files]
-    rows.append(await measure(10_000, args.runs, attributes=True))
-    rows.append(await measure(21_000, 1, committed=False))
+    rows = [await measure(files, args) for files in args.files]
+    rows.append(await measure(10_000, args, attributes=True))
+    rows.append(await measure(21_000, args, committed=False))
     print_table(("Files", "A thread's first", "Changing nothing", "Changing a file", "Adding one"), *rows)
 
 
