@@ -7,6 +7,8 @@ from functools import cache
 
 import pytest
 
+from tests.support import until
+
 
 @cache
 def has_sandbox():
@@ -22,6 +24,11 @@ def fake_bubblewrap(world, script="echo 'No namespaces here' >&2; exit 1"):
     program = world.write(world.root / "fake-bin/bwrap", f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
     world.env["PATH"] = f"{program.parent}{os.pathsep}{world.env['PATH']}"
+
+
+async def warmed_up(world):
+    """Waits for the sandbox's set-up in a repository. Its last step writes this file."""
+    await until(lambda: list(world.home.glob("talaria/sandbox/*/attributes")))
 
 
 def git(folder, *args):

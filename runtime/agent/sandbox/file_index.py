@@ -17,20 +17,17 @@ from runtime.agent.sandbox.policy import Unavailable
 from runtime.base.files import SETTLING_NS
 from runtime.base.secret_files import has_key_suffix, has_secret_name, holds_private_key, is_secret_file
 
-Finding = Literal[
-    "secret", "denied", "denied edit", "unreadable", "socket", "guarded", "large", "repository", "ignore file"
-]
+Finding = Literal["secret", "denied", "denied edit", "unreadable", "socket", "guarded", "large"]
 PathTest = Callable[[str], bool]
 
 MAX_ENTRIES = 500_000
 MIN_STAMPS_TO_WATCH = 200  # fewer take under a millisecond to check
-FOLLOWED_BYTES = 2**20  # a larger file is followed, in case it grows too large for a checkpoint
 
 
 class _Listing(Struct):
     """What one folder held when it was last read."""
 
-    # The ctimes of the folder, and of each file that a write could make notable. None: it is to be read again.
+    # The ctimes of the folder, of its large files and of those that may hold a key. None: it is to be read again.
     stamps: dict[str, int] | None = None
     joined_names: str = ""  # of its files; as one string they take a tenth of the memory
     subfolders: set[str] = set()
@@ -158,8 +155,6 @@ class FileIndex:
         path, name = entry.path, entry.name
         if name.casefold() in GUARDED_NAMES:
             listing.findings.append(("guarded", os.path.realpath(path)))
-            if name == ".git":
-                listing.findings.append(("repository", path.rpartition("/")[0]))
         if self._is_denied_edit(path) and not self._is_denied_edit(path.rpartition("/")[0]):
             listing.findings.append(("denied edit", os.path.realpath(path)))
         if self._is_denied(path):
@@ -188,24 +183,19 @@ class FileIndex:
             if not stat.S_ISREG(status.st_mode):
                 if stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode):
                     listing.findings.append(("socket", path))
-            elif status.st_size > FOLLOWED_BYTES or has_key_suffix(name) or name == ".gitignore":
+            elif is_very_large(status.st_size):
                 stamps[path] = status.st_ctime_ns
-                if finding := _judge_file(file, status):
-                    listing.findings.append((finding, path))
+                listing.findings.append(("large", path))
+            elif has_key_suffix(name):
+                stamps[path] = status.st_ctime_ns
+                if holds_private_key(path):
+                    listing.findings.append(("secret", path))
         listing.joined_names = "/".join(names)
 
     def _forget(self, top: str) -> None:
         for folder in self._tree(top):
             self._notable.pop(folder, None)
             del self._listings[folder]
-
-
-def _judge_file(entry: os.DirEntry[str], status: os.stat_result) -> Finding | None:
-    if is_very_large(status.st_size):
-        return "large"
-    if entry.name == ".gitignore":
-        return "ignore file"
-    return "secret" if holds_private_key(entry.path) else None
 
 
 def _changed_ns(path: str) -> int:

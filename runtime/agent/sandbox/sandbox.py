@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -64,7 +64,7 @@ class _SetUp(Struct, frozen=True):
 class Sandbox:
     """Confines the commands of a thread and of its subagents. They share its temporary folder and its loopback.
 
-    Nothing is probed, read or created until the first call to `check` or `prepare`.
+    Nothing is probed, read or created until the first call to `check`, `warm_up` or `prepare`.
     """
 
     def __init__(self, permissions: Permissions, home: Home, host: Host) -> None:
@@ -84,8 +84,21 @@ class Sandbox:
         async with self._lock:
             await self._current_set_up(env)
 
-    async def prepare(self, needs: Needs, env: Mapping[str, str], *, background: bool = False) -> Confinement:
-        """The confinement for a command that is about to run. Raises Unavailable."""
+    async def warm_up(self, env: Mapping[str, str]) -> None:
+        """Do the slow part of the first `prepare` ahead of time. A failure is left for that call to report."""
+        try:
+            await self.prepare(Needs(), env)
+        except Unavailable:
+            if not self._backend:
+                self._inputs = None  # the user may yet install it
+
+    async def prepare(
+        self, needs: Needs, env: Mapping[str, str], *, unheld: Set[str] = frozenset(), background: bool = False
+    ) -> Confinement:
+        """The confinement for a command that is about to run. Raises Unavailable.
+
+        `unheld` has the real paths that its checkpoint has left out.
+        """
         async with self._lock:
             set_up = await self._current_set_up(env)
             layout = set_up.layout
@@ -96,7 +109,7 @@ class Sandbox:
                 policy.network = True
                 policy.grant("write", toolchains.package_stores(layout.user_home, layout.search_path))
                 policy.grant("read", [layout.user_home / PACKAGE_SETTINGS])
-            read_only = await self._protect(layout, policy, env) if needs.write else []
+            read_only = self._protect(layout, policy, unheld) if needs.write else []
             hidden = self._hide(layout, policy, needs)
             policy.paths[str(set_up.cache)] = "write"
             policy.grant("read", [self._home.skills, self._workspace.output_folder, *needs.files])
@@ -156,12 +169,12 @@ class Sandbox:
         if self._layout:
             await asyncio.to_thread(self._layout.close)
 
-    async def _protect(self, layout: Layout, policy: Policy, env: Mapping[str, str]) -> list[str]:
+    def _protect(self, layout: Layout, policy: Policy, unheld: Set[str]) -> list[str]:
         """Make read-only what a command must not change in the workspace, and return it."""
         paths = [os.path.realpath(link) for link in self._workspace.guarded_links()]
         for files in layout.indexed:
             if any(is_within(folder, [files.index.root]) for folder in layout.folders):
-                paths += await files.paths(env)
+                paths += files.paths(unheld)
         denied = self._rules.denied_paths("edit")
         denied += [path for files in layout.indexed for path in files.index.find("denied edit")]
         policy.restrict("read", paths + denied)

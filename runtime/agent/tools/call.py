@@ -54,6 +54,7 @@ class Call:
         self.arguments: dict[str, Any] = {}  # whole, for a permission question; those on the card are cut short
         self.wait_for_job: Callable[[], Awaitable[None]] | None = None  # set if it leaves a command running
         self.is_checkpointed = False  # set once /undo is ready to take back what its command does in the workspace
+        self.unheld_paths: set[str] = set()  # what that checkpoint has left out, for the sandbox to keep read-only
 
     def update_card(self, **changes: Any) -> None:
         """Change the card without showing it yet. Its text is kept short."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -74,10 +74,8 @@ class ThreadSandbox(Shared):
         actions = [Action("command", command, sandbox="read", escalation=escalation), *map(Action.read, paths)]
         return Approach(actions, Needs(files=tuple(map(os.path.realpath, paths))))
 
-    async def warm_up(self, *, write: bool) -> None:
-        """Do the slow part of the first `prepare` ahead of time. A failure is left for that call to report."""
-        with suppress(Unavailable):
-            await self._sandbox.prepare(Needs(write=write), self.session.settings.child_env())
+    async def warm_up(self) -> None:
+        await self._sandbox.warm_up(self.session.settings.child_env())
 
     def leaving(self, command: str) -> Action:
         return Action("command", command, escalation=OUTSIDE)
@@ -95,10 +93,12 @@ class ThreadSandbox(Shared):
         file = self.session.services.home.make_state() / "git-attributes"
         return without_secret_diffs(env, rules.denied_globs() if rules else [], file)
 
-    async def prepare(self, needs: Needs, env: Mapping[str, str], *, background: bool) -> Confinement | None:
+    async def prepare(
+        self, needs: Needs, env: Mapping[str, str], *, unheld: Set[str], background: bool
+    ) -> Confinement | None:
         """None if this command cannot be confined after all. The user is told why."""
         try:
-            return await self._sandbox.prepare(needs, env, background=background)
+            return await self._sandbox.prepare(needs, env, unheld=unheld, background=background)
         except Unavailable as failure:
             self._report(failure)
             return None

@@ -108,11 +108,12 @@ class _Run:
 
     async def _run_confined(self, sandbox: ThreadSandbox, needs: Needs) -> str | Stage:
         """Run it in the sandbox. That is never in an editor's terminal, which could not inherit the open files."""
-        confinement = await sandbox.prepare(needs, self._env, background=self._arguments.background)
+        background = self._arguments.background
+        confinement = await sandbox.prepare(needs, self._env, unheld=self._call.unheld_paths, background=background)
         if confinement is None:
             self._call.update_card(untracked_changes=True)
             return Stage([sandbox.leaving(self._command)], self._run_unconfined)
-        if self._arguments.background:
+        if background:
             with confinement.launch(job_argv(self._command)) as launch:
                 job = await self._jobs.start(self._command, launch, self._cwd)
             report = await self._first_report(job)

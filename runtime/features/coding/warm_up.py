@@ -53,7 +53,7 @@ class SandboxWarmUp(Feature):
             from runtime.features.coding.confinement import ThreadSandbox
 
             async with _one_at_a_time:
-                await session.shared(ThreadSandbox).warm_up(write=is_auto)
+                await session.shared(ThreadSandbox).warm_up()
 
 
 def _is_in_project(folder: Path) -> bool:

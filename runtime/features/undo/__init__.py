@@ -75,8 +75,7 @@ class Undo(Feature):
         if _only_reads(actions):
             return
         if _runs_program(actions):
-            await self._state.checkpoints.begin(call)
-            call.is_checkpointed = self._state.checkpoints.covers_workspace
+            await self._checkpoint(call, is_confined=any(action.sandbox for action in actions))
         elif checkpoints := self._state.loaded_checkpoints:
             await checkpoints.catch_up()
 
@@ -102,6 +101,13 @@ class Undo(Feature):
     @property
     def _state(self) -> UndoState:
         return self.session.shared(UndoState)
+
+    async def _checkpoint(self, call: Call, *, is_confined: bool) -> None:
+        checkpoints = self._state.checkpoints
+        await checkpoints.begin(call)
+        if is_confined:
+            call.unheld_paths = await checkpoints.unheld_paths()
+        call.is_checkpointed = checkpoints.covers_workspace
 
     async def _run(self, name: str, text: str) -> str:
         from runtime.features.undo.commands import COMMANDS

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING
 import anyio
 
 from providers.warning import TitledWarning
-from runtime.agent.sandbox.checkpoint_rule import is_wholly_ignored
 from runtime.agent.sandbox.repository import find_repository
 from runtime.base.background import BackgroundTask
 from runtime.base.child_env import path_outside
 from runtime.base.errors import TalariaError
 from runtime.base.file_text import digest
 from runtime.base.files import write_scratch_file
-from runtime.base.git import GitTimeout
+from runtime.base.git import GitError, GitTimeout, git
 from runtime.features.undo.private_git import PrivateGit
 from runtime.features.undo.pruning import prune
 from runtime.features.undo.saved_contents import heartbeat_file
@@ -69,6 +68,17 @@ class Checkpoints:
                 await self._take_baseline()
                 self._start_heartbeat()
             self._running.add(command)
+
+    async def unheld_paths(self) -> set[str]:
+        """The real paths that the latest scan has left out. A folder stands for all that it holds."""
+        paths: set[str] = set()
+        async with self._lock:
+            for shadow in self._shadows.values():
+                try:
+                    paths.update(await shadow.unheld_paths() if shadow.has_baseline else ())
+                except (TalariaError, OSError) as error:
+                    self._give_up(shadow, error)
+        return paths
 
     async def end(self, command: object) -> None:
         async with self._lock:
@@ -167,8 +177,8 @@ class Checkpoints:
             if folder in self._too_large:
                 continue
             if folder not in self._shadows:
-                git = self.git(digest(str(folder))[:16], await self._top_of(folder))
-                self._shadows[folder] = ShadowRepository(git, folder, self._session.workspace)
+                private_git = self.git(digest(str(folder))[:16], await self._top_of(folder))
+                self._shadows[folder] = ShadowRepository(private_git, folder, self._session.workspace)
             shadow = self._shadows[folder]
             yield shadow
             pending += shadow.nested
@@ -178,11 +188,10 @@ class Checkpoints:
         record = self._folder / f"{digest(str(folder))[:16]}.top"
         with suppress(OSError):
             return Path(os.fsdecode(record.read_bytes()))
-        # The sandbox goes by the same repository, so the two agree on which files are ignored.
         is_real = self._session.workspace.locate(folder) == folder.resolve()
         repository = find_repository(folder, Path.home().resolve()) if is_real else None
         top = repository.root if repository else folder
-        if await is_wholly_ignored(folder, top, self._env()):
+        if await _is_wholly_ignored(folder, top, self._env()):  # or no checkpoint would hold any of it
             top = folder
         with suppress(OSError):
             write_scratch_file(record, os.fsencode(top))
@@ -217,6 +226,18 @@ class Checkpoints:
     def _env(self) -> dict[str, str]:
         env = self._session.settings.child_env()
         return env | {"PATH": path_outside(env, self._session.workspace.folders)}
+
+
+async def _is_wholly_ignored(folder: Path, top: Path, env: Mapping[str, str]) -> bool:
+    """Whether the repository at `top` ignores `folder` and tracks nothing in it."""
+    if folder == top:
+        return False
+    env = {**env, "GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top), "GIT_ALLOW_PROTOCOL": "none"}
+    try:
+        await git(top, env, "check-ignore", "--quiet", f"./{folder.relative_to(top)}/")
+    except GitError:  # which is also how git says no
+        return False
+    return True
 
 
 def _missed(folder: Path, reason: str) -> Checkpoint:

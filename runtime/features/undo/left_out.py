@@ -85,6 +85,21 @@ class LeftOut(Struct):
         return [name for name in changed if not _is_build_output(name)]
 
 
+def split_folders_around(top: Path, names: Iterable[bytes], inner: Iterable[bytes]) -> set[bytes]:
+    """`names`, with each folder that holds an `inner` path replaced by its entries.
+
+    A folder that holds only a very large file or a repository is not ignored, so a command may add to it.
+    """
+    around = {folder for name in inner for folder in _with_parents(name.rpartition(b"/")[0])}
+    found = {name.rstrip(b"/") for name in names}
+    for folder in sorted(around):  # parents first
+        if folder in found:
+            with suppress(OSError):
+                found.update(folder + b"/" + child for child in os.listdir(_absolute(top, folder)))  # noqa: PTH208
+                found.remove(folder)
+    return found
+
+
 def _children(folder: bytes, room: int) -> list[bytes] | None:
     """None if the folder is to be watched as a whole."""
     children: list[bytes] = []

@@ -16,7 +16,7 @@ from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS
 from runtime.base.files import write_scratch_file
 from runtime.base.git import GitError
 from runtime.features.undo.borrowed_index import BorrowedIndex
-from runtime.features.undo.left_out import LeftOut
+from runtime.features.undo.left_out import LeftOut, split_folders_around
 from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, null_separated, split_names
 from runtime.features.undo.selection import Selection, select_files
 from runtime.features.undo.side_by_side import side_by_side
@@ -59,7 +59,8 @@ class ShadowRepository:
         self._index_before_scan = git.folder / "index-before-scan"
         self._notes = _Notes()
         self._turn_began_ns = self._scanned_ns = 0
-        self.has_skipped_files = False  # the latest look found more than it may read, besides build output
+        self._selection = Selection()  # of the latest look
+        self._is_surveyed = False  # that look was a baseline, which lists ignored files too
         with suppress(OSError, ValueError):
             self._notes = msgspec.msgpack.decode(self._notes_file.read_bytes(), type=_Notes)
         self._untracked = Untracked(git, folder, self._notes.last_search)
@@ -67,6 +68,10 @@ class ShadowRepository:
     @property
     def has_baseline(self) -> bool:
         return self._notes_file.exists()
+
+    @property
+    def has_skipped_files(self) -> bool:
+        return self._selection.has_skipped_files
 
     @property
     def nested(self) -> list[Path]:
@@ -96,17 +101,28 @@ class ShadowRepository:
         else:
             self._notes.left_out.catch_up(self._top, found, commands_ran=range(self._turn_began_ns, self._scanned_ns))
         self._save_notes()
+        self._is_surveyed = True
+
+    async def unheld_paths(self) -> list[str]:
+        """The real paths that the latest look has left out. A folder stands for all that it holds. Raises GitError."""
+        untracked = self._notes.last_search.untracked if self._is_surveyed else await self._untracked.everything()
+        names = split_folders_around(self._top, untracked, self._selection.left_out)
+        top = os.path.realpath(self._top).rstrip("/")
+        return [f"{top}/{os.fsdecode(name)}" for name in names - self._notes.nested]
 
     async def scan(self) -> Scan:
         """What has changed since the last look. Call `finish_scan` once that is stored. Raises TalariaError."""
         self._scanned_ns = time.time_ns()
+        self._is_surveyed = False
         self._begin_scan()
         before, new = await self._differences(self._untracked.not_ignored)
         selection = await self._select(before, new, may_skip=True)
         held, left_out = selection.held, selection.left_out
         watched = self._notes.left_out
-        not_held = watched.earlier_files(self._top, held.keys() - before.keys())
-        not_held.update(watched.take_changes(self._top), self._watch(left_out), left_out & before.keys())
+        uncovered = watched.earlier_files(self._top, held.keys() - before.keys())  # held from now on
+        not_held = uncovered - watched.files.keys()  # those that were watched are named only if they have changed
+        not_held.update(set(watched.take_changes(self._top)) - before.keys())
+        not_held.update(self._watch(left_out), left_out & before.keys())
         not_held.update(name for name in before if name not in held and self._workspace.is_secret(self._path(name)))
         earlier = {name: blob for name, blob in before.items() if name not in not_held}
         now: dict[bytes, Blob] = {}
@@ -114,7 +130,7 @@ class ShadowRepository:
         async def store_new_contents() -> None:
             await self._update_index(before.keys(), held)
             self._note_modes(held)
-            now.update(await self._blobs_of(sorted(held.keys() - not_held)))
+            now.update(await self._blobs_of(sorted(held.keys() - uncovered - not_held)))
 
         await side_by_side(store_new_contents(), self._keep_blobs(earlier))
         changes = [
@@ -204,7 +220,7 @@ class ShadowRepository:
             selection = await asyncio.to_thread(
                 select_files, self._workspace, self._top, before, new, nested=self._notes.nested, may_skip=may_skip
             )
-        self.has_skipped_files = selection.has_skipped_files
+        self._selection = selection
         return selection
 
     async def _update_index(self, before: Set[bytes], held: Mapping[bytes, object]) -> None:

@@ -159,43 +159,6 @@ async def test_nothing_that_a_job_started_outlives_it(agent, run, end):
     await until(lambda: have_ended(sleepers))
 
 
-@pytest.mark.parametrize("in_repository", [True, False])
-async def test_files_that_no_checkpoint_holds_stay_as_they_are(world, run, in_repository):
-    world.write(".gitignore", "*.db\ndata/\nbuild/\nreport.txt\n")
-    kept = [world.write(path, "old") for path in ("app.db", "data/a.csv")]
-    world.write("build/a.txt", "old")
-    if in_repository:
-        commit_all(world.project)
-    kept.append(world.write("video.mp4", "old"))
-    os.truncate(kept[-1], 2**25)
-
-    result = await run("echo 1 > report.txt; rm -r build app.db data video.mp4")
-    assert "read-only: app.db, data, video.mp4" in result
-    assert not (world.project / "build").exists()
-
-    kept.append(world.write("later.db", "old"))
-    await run("echo 2 > report.txt; : > later.db; : > .gitignore")
-    await run("echo 3 > report.txt; : > app.db")
-    assert [path.read_bytes()[:3] for path in kept] == [b"old"] * 4
-    assert world.read("report.txt") == "3\n"
-
-
-@pytest.mark.parametrize("pattern", ["work/", "*"])
-async def test_a_workspace_that_the_repository_around_it_ignores_can_be_written(world, agent, run, pattern):
-    git(world.project, "init", "-q")
-    world.write(".gitignore", pattern)
-    world.write("work/.gitignore", "data.db")
-    notes, data = world.write("work/notes.txt", "old"), world.write("work/data.db", "old")
-    agent.editor = await world.editor(permission="reject_once")
-    await agent.editor.new_session(cwd=str(notes.parent))
-    await agent.editor.prompt("/mode auto")
-
-    await run("echo new > notes.txt; echo new > data.db")
-    assert (notes.read_text(), data.read_text()) == ("new\n", "old")
-    await agent.editor.prompt("/undo")
-    assert notes.read_text() == "old"
-
-
 async def test_a_denied_edit_holds_for_any_program(world, run):
     world.write("docs/a.md", "old")
     world.write("src/a.lock", "old")

@@ -58,20 +58,21 @@ def test_a_new_secret_is_found_in_a_watched_folder(root, monkeypatch):
 
 
 @pytest.mark.parametrize("min_stamps", [0, 10**6], ids=["watched", "not watched"])
-async def test_a_write_in_place_can_make_a_file_notable(root, monkeypatch, min_stamps):
+async def test_a_write_in_place_is_noticed(root, monkeypatch, min_stamps):
     monkeypatch.setattr(file_index, "MIN_STAMPS_TO_WATCH", min_stamps)
     key, video = root / "a/server.pem", root / "a/b/video.mp4"
     key.touch()
-    video.write_bytes(bytes(2 * file_index.FOLLOWED_BYTES))
+    video.touch()
+    os.truncate(video, 2**25)
     with closing(new_index(root)) as index:
         for _ in range(3):
             index.refresh()
         created_ns = video.stat().st_ctime_ns
         await until(lambda: time.time_ns() > created_ns + CLOCK_LAG_NS)
-        os.truncate(video, 2**25)
+        os.truncate(video, 0)
         key.write_text("-----BEGIN PRIVATE KEY-----\n" + "kiwi" * 20)
         index.refresh()
-        assert (index.find("secret"), index.find("large")) == ([str(key)], [str(video)])
+        assert (index.find("secret"), index.find("large")) == ([str(key)], [])
 
 
 def test_only_folders_that_were_watched_and_left_alone_are_vouched_for(watch, root):

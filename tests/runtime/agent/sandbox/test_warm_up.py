@@ -1,12 +1,13 @@
 """The sandbox is set up before a command needs it, but only where one is likely."""
 
 import asyncio
+import shutil
 
 import pytest
 
 from runtime.features.coding.warm_up import DELAY_SECONDS
 from tests.support import until
-from tests.support.sandbox import commit_all, needs_sandbox
+from tests.support.sandbox import commit_all, fake_bubblewrap, needs_sandbox, warmed_up
 
 pytestmark = needs_sandbox
 
@@ -16,10 +17,6 @@ def repository(world):
     world.write("app/main.py", "")
     world.write(".gitignore", "*.log\n")
     commit_all(world.project)
-
-
-async def warmed_up(world):
-    await until(lambda: list(world.home.glob("talaria/sandbox/*/attributes")))  # written in its last step
 
 
 async def test_a_thread_that_opens_in_auto_needs_no_prompt(world, repository):
@@ -36,6 +33,15 @@ async def test_a_secret_made_after_the_switch_to_auto_is_hidden(world, agent, re
 
     world.write("app/.env", "kiwi")
     assert "hidden by Talaria's sandbox" in await agent.use("terminal", command="sh -c 'cat app/.env'")
+
+
+async def test_a_sandbox_that_is_mended_before_the_first_command_is_used(world, agent, repository):
+    tried = world.root / "tried"
+    fake_bubblewrap(world, f'mkdir "{tried}" 2>/dev/null && exit 1; exec "{shutil.which("bwrap")}" "$@"')
+    await agent.open("auto", permission="reject_once")
+    await until(tried.exists)
+
+    assert not await agent.asks("terminal", command="touch new")
 
 
 async def test_in_ask_it_begins_with_the_first_prompt(world, agent, repository):

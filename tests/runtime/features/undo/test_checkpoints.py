@@ -184,7 +184,8 @@ async def test_files_left_out_are_named_and_never_stored_or_deleted(world, agent
     await agent.steps(run("echo MORE=1 >> .env; rm a.db; mv b.db moved; : > big; echo '*.db' > .gitignore"))
 
     report = await say(agent, "/undo")
-    assert all(f"`{name}` is in no checkpoint" in report for name in (".env", "a.db", "moved", "big", "data/rows"))
+    assert all(f"`{name}` is in no checkpoint" in report for name in (".env", "a.db", "moved", "big"))
+    assert "data/rows" not in report
     assert world.read("data/rows") == world.read("moved") == "1\n" and "data/" in world.read(".gitignore")
     [shadow] = world.root.rglob("checkpoints/*/objects")
     everything = ["git", "--git-dir", shadow.parent, "cat-file", "--batch-all-objects", "--batch"]
