@@ -30,7 +30,6 @@ class BorrowedIndex:
         self._git = git
         self._listing = b""
         self._may_convert = False
-        self._has_filters = False
 
     async def borrow(self, user_env: Mapping[str, str]) -> None:
         """Give the shadow repository an index, if the project has one that will do."""
@@ -52,13 +51,12 @@ class BorrowedIndex:
         if "extensions.objectformat" in settings:
             return
         try:
-            await self._copy(index, objects)
+            tracks_attributes = await self._copy(index, objects)
         except (OSError, GitError):  # it has no index yet, or one that is split across files
             git.index.unlink(missing_ok=True)
             return
-        self._has_filters = any(name.startswith("filter.") for name in settings)
         self._may_convert = (
-            b".gitattributes\0" in self._listing
+            tracks_attributes
             or (top / ".gitattributes").exists()
             or (info / "attributes").exists()
             or (config_home / "attributes").exists()
@@ -73,16 +71,17 @@ class BorrowedIndex:
         resized, filtered = await side_by_side(self._of_another_size(), self._filtered())
         return resized + filtered
 
-    async def _copy(self, index: Path, objects: Path) -> None:
+    async def _copy(self, index: Path, objects: Path) -> bool:
+        """Returns whether the project's index has a .gitattributes file, even in an entry that is dropped."""
         git = self._git
         shutil.copy2(index, git.index)  # git trusts an entry only if the file is older than the index
         git.borrow_objects(objects)
-        listing = await self._list()
-        if unusable := _UNUSABLE_ENTRY.findall(listing):
+        self._listing = whole_listing = await self._list()
+        if unusable := _UNUSABLE_ENTRY.findall(whole_listing):
             await git.forget(set(unusable))
-            listing = await self._list()
-        self._listing = listing
-        self.tracked = _NAME.findall(listing)
+            self._listing = await self._list()
+        self.tracked = _NAME.findall(self._listing)
+        return b".gitattributes\0" in whole_listing
 
     async def _list(self) -> bytes:
         return b"\0" + await self._git.run("ls-files", "-v", "--stage", "-z")
@@ -102,8 +101,6 @@ class BorrowedIndex:
 
     async def _filtered(self) -> list[bytes]:
         """A filter may keep a file's size."""
-        if not self._has_filters:
-            return []
         return split_names(await self._git.run("ls-files", "-z", "--", ":(exclude,attr:!filter)"))
 
 

@@ -11,7 +11,7 @@ from runtime.base.file_text import valid_unicode
 from runtime.display.approval_text import escape_controls
 from runtime.display.markdown import escape
 from runtime.features.undo.reversal import Reversal
-from runtime.storage.entries import Checkpoint, Entry
+from runtime.storage.entries import Checkpoint, Entry, FileChange
 
 if TYPE_CHECKING:
     from runtime.features.undo import UndoState
@@ -40,9 +40,13 @@ def obstacles_in(state: UndoState, reversals: Iterable[Reversal]) -> list[str]:
 def gaps_in(state: UndoState, entries: Iterable[Entry]) -> list[str]:
     """A line for each thing that the checkpoints among `entries` do not cover."""
     lines = []
+    created: set[bytes] = set()  # by edits, which know that there was no such file before
     for entry in entries:
-        if isinstance(entry, Checkpoint):
+        if isinstance(entry, FileChange) and entry.before is None:
+            created.add(os.fsencode(entry.path))
+        elif isinstance(entry, Checkpoint):
             lines += [escape(entry.problem)] if entry.problem else []
-            for paths, reason in (entry.not_held, NOT_HELD), (entry.uncertain, UNCERTAIN):
+            not_held = [path for path in entry.not_held if path not in created]
+            for paths, reason in (not_held, NOT_HELD), (entry.uncertain, UNCERTAIN):
                 lines += [f"{name_of(state, Path(os.fsdecode(path)))} {reason}" for path in paths]
     return list(dict.fromkeys(lines))

@@ -173,6 +173,7 @@ class ShadowRepository:
         if len(changed) > FEW_FILES:  # in a repository that was copied, every file seems changed
             await self.git.run("update-index", "-q", "--refresh", seconds=LISTING_SECONDS)
             (changed, new), converted = await side_by_side(self._survey(), borrowed.converted_files())
+        converted = self._untracked.within_folder(converted)
         await self.git.forget(converted)  # or git would not read them again
         return changed.union(converted), new
 

@@ -43,11 +43,14 @@ class Untracked:
         self._start = b"" if folder == git.work_tree else os.fsencode(folder.relative_to(git.work_tree))
         self.scope = literal_paths([self._start] if self._start else [])
 
-    def restart(self, tracked: Iterable[bytes]) -> None:
+    def restart(self, tracked: list[bytes]) -> None:
         """Begin with a new index, which holds these files."""
         self._last.untracked = []
         self._last.folders = {self._start: None}
-        self._mark_parents(filter(self._is_below_start, tracked) if self._start else tracked)
+        self._mark_parents(self.within_folder(tracked))
+
+    def within_folder(self, names: list[bytes]) -> list[bytes]:
+        return list(filter(self._is_below_start, names)) if self._start else names
 
     async def not_ignored(self) -> bytes:
         """Those that git does not ignore. A nested repository is one name, which ends in a slash. Raises GitError."""

@@ -48,6 +48,11 @@ def tree(folder):
     return {str(path.relative_to(folder)): state(path) for path in folder.rglob("*") if ".git" not in path.parts}
 
 
+def stored_contents(world):
+    [objects] = world.root.rglob("checkpoints/*/objects")
+    return subprocess.check_output(["git", "--git-dir", objects.parent, "cat-file", "--batch-all-objects", "--batch"])
+
+
 async def say(agent, text):
     return (await agent.editor.prompt(text)).text
 
@@ -107,6 +112,52 @@ async def test_line_endings_come_back_whatever_the_projects_index_knows(world, a
     await agent.steps(run("echo 2 > crlf; echo 2 > empty"))
     await say(agent, "/undo")
     assert tree(world.project) == before
+
+
+@pytest.mark.parametrize(
+    "setup", ["git update-index --skip-worktree app/.gitattributes", "git config --remove-section filter.upper"]
+)
+async def test_bytes_come_back_exactly_when_their_conversion_is_out_of_sight(world, agent, setup):
+    shell(
+        world.project,
+        f"""git init -q; mkdir app; printf 'crlf text\\nloud filter=upper\\n' > app/.gitattributes
+        git config filter.upper.clean 'tr a-z A-Z'; printf 'one\\r\\n' > app/crlf; echo quiet > app/loud
+        touch -d 2020-01-01 app/*; commit 2>/dev/null; {setup}""",
+    )
+    before = tree(world.project)
+    await agent.open("allow_all")
+    await agent.steps(run("echo 2 > app/crlf; echo 2 > app/loud"))
+    await say(agent, "/undo")
+    assert tree(world.project) == before
+
+
+async def test_a_workspace_in_a_larger_repository_stores_nothing_from_beside_it(world, agent):
+    shell(
+        world.project,
+        """mkdir app other; echo '* text=auto' > .gitattributes; printf 'inside\\r\\n' > app/a
+        printf 'outside\\r\\n' > other/b; touch -d 2020-01-01 app/a other/b; commit 2>/dev/null""",
+    )
+    before = tree(world.project)
+    agent.editor = await world.editor()
+    await agent.editor.new_session(cwd=str(world.project / "app"))
+    await say(agent, "/mode allow_all")
+    await agent.steps(run("rm a"))
+
+    await say(agent, "/undo")
+    assert tree(world.project) == before
+    assert b"outside" not in stored_contents(world)
+
+
+async def test_an_ignored_file_is_named_only_if_it_was_there_before_the_turn(world, agent):
+    shell(world.project, "echo '*.db' > .gitignore; echo mine > mine.db; commit")
+    await agent.open("allow_all")
+    await agent.steps(
+        calls("write_file", path="scratch.db", content="x"),
+        run("rm scratch.db mine.db"),
+        calls("write_file", path="mine.db", content="x"),
+    )
+    report = await say(agent, "/undo")
+    assert "`mine.db` is in no checkpoint" in report and "scratch.db" not in report
 
 
 async def test_a_folder_that_the_user_put_in_a_tracked_files_place_is_held(world, agent):
@@ -187,9 +238,7 @@ async def test_files_left_out_are_named_and_never_stored_or_deleted(world, agent
     assert all(f"`{name}` is in no checkpoint" in report for name in (".env", "a.db", "moved", "big"))
     assert "data/rows" not in report
     assert world.read("data/rows") == world.read("moved") == "1\n" and "data/" in world.read(".gitignore")
-    [shadow] = world.root.rglob("checkpoints/*/objects")
-    everything = ["git", "--git-dir", shadow.parent, "cat-file", "--batch-all-objects", "--batch"]
-    assert b"hush" not in subprocess.check_output(everything)
+    assert b"hush" not in stored_contents(world)
 
 
 async def test_other_workspace_folders_and_nested_repositories_are_covered(world, agent):

@@ -82,7 +82,7 @@ async def test_it_finds_what_a_search_of_every_folder_does(tree, seed, start):
         tree.write(name)
     await tree.track(map(str.encode, tracked))
     files = Untracked(tree.git, tree.top / start, LastSearch())
-    files.restart(map(str.encode, [*tracked, "beside"]))
+    files.restart([name.encode() for name in (*tracked, "beside")])
     search = ("ls-files", "--others", "-z")
 
     for step in range(25):
