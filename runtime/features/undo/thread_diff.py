@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_CHARS = 60_000
 MAX_COMPARED_BYTES = 2**20
+
+Likeness = tuple[bytes, bool, bool]
 
 
 async def diff(state: UndoState, text: str) -> str:
@@ -43,26 +45,26 @@ async def diff(state: UndoState, text: str) -> str:
             sections.append(section)
             room -= len(section)
         else:
-            not_shown.append(f"{name_of(state, reversal.path)} does not fit here; `/diff PATH` shows less")
+            paths = filter(None, (origin, reversal.path))
+            not_shown += [f"{name_of(state, path)} does not fit here; `/diff PATH` shows less" for path in paths]
     if not_shown:
         sections.append(f"Not shown in full:\n\n{bullets(not_shown)}")
     return "\n\n".join(sections) or f"This thread has changed no files{' there' if text else ''}."
 
 
 def _origins_of_moves(reversals: Sequence[Reversal]) -> dict[Path, Path]:
-    """For each added file that is just like a deleted one, the path of that. Empty files are alike by chance."""
-    deleted: dict[tuple[bytes, bool, bool], deque[Path]] = defaultdict(deque)
+    """For each added file that is just like one deleted file, and like no other, the path of that one."""
+    deleted: dict[Likeness, list[Path]] = defaultdict(list)
+    added: dict[Likeness, list[Path]] = defaultdict(list)
     for reversal in reversals:
-        if reversal.now is None and reversal.earlier and reversal.earlier.data:
+        if reversal.now is None and reversal.earlier and reversal.earlier.data:  # empty files are alike by chance
             deleted[_likeness(reversal.earlier)].append(reversal.path)
-    origins = {}
-    for reversal in reversals:
-        if reversal.earlier is None and reversal.now and (paths := deleted.get(_likeness(reversal.now))):
-            origins[reversal.path] = paths.popleft()
-    return origins
+        elif reversal.earlier is None and reversal.now:
+            added[_likeness(reversal.now)].append(reversal.path)
+    return {added[like][0]: paths[0] for like, paths in deleted.items() if len(paths) == len(added[like]) == 1}
 
 
-def _likeness(file: FileState) -> tuple[bytes, bool, bool]:
+def _likeness(file: FileState) -> Likeness:
     return file.data, file.is_link, file.is_executable
 
 

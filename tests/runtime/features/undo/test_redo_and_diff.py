@@ -48,3 +48,13 @@ async def test_diff_names_a_move_unless_the_file_also_changed(world, agent):
     shown = (await agent.editor.prompt("/diff")).text
     assert "Moved `old/same` to `new/same`" in shown and "kiwi" not in shown
     assert all(f"Deleted `old/{name}`" in shown and f"Added `new/{name}`" in shown for name in ("edited", "empty"))
+
+
+async def test_diff_does_not_guess_which_of_two_alike_files_moved(world, agent):
+    for name in "a/LICENSE", "b/LICENSE":
+        world.write(name, "MIT\n")
+    await agent.open("allow_all")
+    await agent.use("terminal", command="rm -r a; mv b c")
+
+    shown = (await agent.editor.prompt("/diff")).text
+    assert "Moved" not in shown and "Added `c/LICENSE`" in shown
