@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,6 +54,14 @@ class LeftOut(Struct):
                 status = _status_of(top, name)
                 if status and status.st_ctime_ns not in commands_ran:
                     known[name] = _stamp(status)
+
+    def inodes(self) -> set[int]:
+        return {inode for inode, _, _ in (*self.files.values(), *self.folders.values())}
+
+    def follow_moves(self, found: "LeftOut", inodes: Set[int]) -> None:
+        """Adds what a later survey has found with one of these inodes, which a move keeps."""
+        for known, stamps in (self.files, found.files), (self.folders, found.folders):
+            known.update((name, stamp) for name, stamp in stamps.items() if stamp[0] in inodes)
 
     def add(self, top: Path, name: bytes) -> None:
         if stamp := _stamp_of(top, name):

@@ -95,7 +95,7 @@ class ShadowRepository:
         self._note_modes(held)
         if held.keys() != changed:  # files have joined or left the index since the survey
             await self._untracked.everything()
-        found = await asyncio.to_thread(LeftOut.survey, self._top, self._not_ours(self._notes.last_search.untracked))
+        found = await self._survey_left_out(self._notes.last_search.untracked)
         if is_first_in_turn:
             self._notes.left_out = found
         else:
@@ -121,8 +121,9 @@ class ShadowRepository:
         watched = self._notes.left_out
         uncovered = watched.earlier_files(self._top, held.keys() - before.keys())  # held from now on
         not_held = uncovered - watched.files.keys()  # those that were watched are named only if they have changed
-        not_held.update(set(watched.take_changes(self._top)) - before.keys())
-        not_held.update(self._watch(left_out), left_out & before.keys())
+        inodes = watched.inodes()
+        disturbed = set(watched.take_changes(self._top)) - before.keys()
+        not_held.update(disturbed, self._watch(left_out), left_out & before.keys())
         not_held.update(name for name in before if name not in held and self._workspace.is_secret(self._path(name)))
         earlier = {name: blob for name, blob in before.items() if name not in not_held}
         now: dict[bytes, Blob] = {}
@@ -133,6 +134,8 @@ class ShadowRepository:
             now.update(await self._blobs_of(sorted(held.keys() - uncovered - not_held)))
 
         await side_by_side(store_new_contents(), self._keep_blobs(earlier))
+        if disturbed and (lost := inodes - watched.inodes()):  # they may have been moved to other ignored names
+            watched.follow_moves(await self._survey_left_out(await self._untracked.everything()), lost)
         changes = [
             BlobChange(self._absolute(name), earlier.get(name), now.get(name))
             for name in sorted(earlier.keys() | now.keys())
@@ -275,9 +278,10 @@ class ShadowRepository:
             watched.add(self._top, name)
         return new
 
-    def _not_ours(self, names: Sequence[bytes]) -> list[bytes]:
+    async def _survey_left_out(self, untracked: Sequence[bytes]) -> LeftOut:
         home = self._workspace.home_folder
-        return [name for name in names if not home.is_relative_to(self._path(name))]
+        not_ours = [name for name in untracked if not home.is_relative_to(self._path(name))]
+        return await asyncio.to_thread(LeftOut.survey, self._top, not_ours)
 
     def _save_notes(self) -> None:
         write_scratch_file(self._notes_file, msgspec.msgpack.encode(self._notes))

@@ -185,6 +185,18 @@ async def test_an_ignored_file_that_the_user_adds_during_the_turn_is_never_delet
     assert set(tree(world.project)) == {".gitignore", "uncovered.db", "renamed"}
 
 
+@pytest.mark.parametrize("beside_a_job", [False, True])
+@pytest.mark.parametrize("uncover", ["mv old.db kept", ": > .gitignore"])
+async def test_an_ignored_file_that_took_another_ignored_name_is_never_deleted(world, agent, uncover, beside_a_job):
+    shell(world.project, "echo '*.db' > .gitignore; commit; echo mine > mine.db")
+    await agent.open("allow_all")
+    job = [run("sleep 600", background=True)] if beside_a_job else []
+    await agent.steps(*job, run("mv mine.db old.db; sleep 0.05"), run("echo more >> old.db"), run(uncover))
+
+    await say(agent, "/undo")
+    assert b"mine\nmore\n" in [content for _, content in tree(world.project).values()]
+
+
 async def test_the_users_changes_stay_whether_made_during_the_turn_or_after(world, agent):
     lines = "".join(f"{number}\n" for number in range(1, 10))
     for name in "commanded", "edited", "clash", "between":
