@@ -140,7 +140,7 @@ class FileIndex:
             self._entries_read += len(entries)
             was_searched = folder == self.root or (before and before.subfolders)  # a mark added later does not count
             listing.holds_dependencies = not was_searched and any(entry.name in DEPENDENCY_MARKS for entry in entries)
-            files = [entry for entry in entries if self._sort(entry, listing)]
+            files = [entry for entry in entries if self._note_path(entry, listing)]
             self._add_files(files, listing, stamps, set(before.names if before else ()))
         except (FileNotFoundError, NotADirectoryError):
             return _Listing()
@@ -150,7 +150,7 @@ class FileIndex:
             listing.stamps = stamps
         return listing
 
-    def _sort(self, entry: os.DirEntry[str], listing: _Listing) -> bool:
+    def _note_path(self, entry: os.DirEntry[str], listing: _Listing) -> bool:
         """Note what the entry's path says. Returns whether it is a file that must be looked at."""
         path, name = entry.path, entry.name
         if name.casefold() in GUARDED_NAMES:

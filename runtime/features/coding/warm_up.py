@@ -26,30 +26,30 @@ class SandboxWarmUp(Feature):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._begun: set[bool] = set()  # whether each warm-up so far was for `auto`
+        self._modes_seen: set[str] = set()
 
     def start(self) -> None:
         self.after_mode_switch()
 
     def after_mode_switch(self) -> None:
         if self.session.mode == "auto":
-            self._begin(is_auto=True)
+            self._begin()
 
     async def before_attempt(self, route: Route) -> None:
+        if self.session.mode != "allow_all":
+            self._begin()
+
+    def _begin(self) -> None:
         mode = self.session.mode
-        if mode != "allow_all":
-            self._begin(is_auto=mode == "auto")
+        if mode not in self._modes_seen and not self.session.parent:
+            self._modes_seen.add(mode)
+            self.session.spawn(self._warm_up(mode))
 
-    def _begin(self, *, is_auto: bool) -> None:
-        if is_auto not in self._begun and not self.session.parent:
-            self._begun.add(is_auto)
-            self.session.spawn(self._warm_up(is_auto=is_auto))
-
-    async def _warm_up(self, *, is_auto: bool) -> None:
+    async def _warm_up(self, mode: str) -> None:
         await anyio.sleep(DELAY_SECONDS)
         session = self.session
         has_terminal = session.settings.restrictions.allows_tool("terminal", platform_of(session))
-        if has_terminal and (is_auto or _is_in_project(session.cwd)):
+        if has_terminal and (mode == "auto" or _is_in_project(session.cwd)):
             from runtime.features.coding.confinement import ThreadSandbox
 
             async with _one_at_a_time:
