@@ -81,8 +81,9 @@ async def git_bytes(
     stdin: bytes | None = None,
     seconds: float = SECONDS,
     max_bytes: int = MAX_OUTPUT_BYTES,
+    may_match_nothing: bool = False,
 ) -> bytes:
-    """`git`, for file names and contents that need not be text."""
+    """`git`, for file names and contents that need not be text. With `may_match_nothing`, status 1 is no failure."""
     subcommand = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
     env = {**env, "GIT_TERMINAL_PROMPT": "0", "PATH": path_outside(env, [project_root(cwd)])}
     argv = ["git", *_OPTIONS, *args]
@@ -92,7 +93,7 @@ async def git_bytes(
         raise GitError(f"Cannot run git: {error.strerror}. Install it, or put it on the PATH.") from error
     if done.timed_out:
         raise GitTimeout(f"git {subcommand} took over {seconds} s and was stopped.")
-    if done.status:
+    if done.status and not (may_match_nothing and done.status == 1):
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise GitError(f"git {subcommand} failed: {reason}")
     return done.stdout

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from runtime.agent.permissions.workspace import GUARDED_NAMES
 from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS, DEPENDENCY_MARKS
-from runtime.agent.sandbox.checkpoint_rule import is_very_large
 from runtime.agent.sandbox.folder_watch import FolderWatch
+from runtime.agent.sandbox.large_files import is_very_large
 from runtime.agent.sandbox.policy import Unavailable
 from runtime.base.files import SETTLING_NS
 from runtime.base.secret_files import has_key_suffix, has_secret_name, holds_private_key, is_secret_file

@@ -58,7 +58,7 @@ class Layout:
         roots = [path for path in set(projects) if Path(path).is_dir()]
         outermost = [root for root in roots if not is_within(root, set(roots) - {root})]
         indexes = [FileIndex(root, is_denied, rules.denies_editing) for root in outermost]
-        self.indexed = [ProtectedFiles(index) for index in indexes]
+        self.indexed = [ProtectedFiles(index, self.folders) for index in indexes]
 
     def refresh(self) -> None:
         """Catch up with the disk. It blocks. Raises Unavailable."""

@@ -85,12 +85,11 @@ class _Run:
             self._env = sandbox.unconfined_env(self._command, self._env)
             return Stage(approach.actions, self._run_unconfined)
         self._call.update_card(untracked_changes=approach.needs.write)
-        user_is_asked = any(action.escalation for action in approach.actions)
-        run = self._run_if_checkpointed if approach.needs.write and not user_is_asked else self._run_confined
+        run = self._run_if_checkpointed if approach.needs.write else self._run_confined
         return Stage(approach.actions, partial(run, sandbox, approach.needs))
 
     async def _run_if_checkpointed(self, sandbox: ThreadSandbox, needs: Needs) -> str | Stage:
-        """A command may write unasked only if /undo can take that back."""
+        """A command may write only if /undo can take that back, or if the user knows that it cannot."""
         if self._call.is_checkpointed:
             return await self._run_confined(sandbox, needs)
         return Stage([sandbox.without_checkpoint(self._command)], partial(self._run_confined, sandbox, needs))

@@ -12,6 +12,7 @@ from runtime.features.undo.side_by_side import side_by_side
 
 # In `ls-files -v --stage`: a submodule, a conflict, or a file that git has been told not to look at.
 _UNUSABLE_ENTRY = re.compile(rb"\0(?!H 1[02]0\d{3} \w{40} 0\t)[^\t]+\t([^\0]+)")
+_SUBMODULE = re.compile(rb"\0. 160000 [^\t]+\t([^\0]+)")
 _BLOB = re.compile(rb"\0H \d{6} (\w{40})")
 _NAME = re.compile(rb"\t([^\0]+)")
 _SIZE_ON_DISK = re.compile(rb"\0(?:.*\n){4}  size: (\d+)")  # in `ls-files --debug`
@@ -27,6 +28,7 @@ class BorrowedIndex:
     def __init__(self, git: PrivateGit) -> None:
         self.ignore_files: list[Path] = []  # of patterns, besides those in the work tree
         self.tracked: list[bytes] = []  # the files in the index, in its order
+        self.submodules: list[bytes] = []  # those that are checked out
         self._git = git
         self._listing = b""
         self._may_convert = False
@@ -80,6 +82,8 @@ class BorrowedIndex:
         if unusable := _UNUSABLE_ENTRY.findall(whole_listing):
             await git.forget(set(unusable))
             self._listing = await self._list()
+            names = _SUBMODULE.findall(whole_listing)
+            self.submodules = [name for name in names if (git.work_tree / os.fsdecode(name) / ".git").exists()]
         self.tracked = _NAME.findall(self._listing)
         return b".gitattributes\0" in whole_listing
 

@@ -64,7 +64,9 @@ class Checkpoints:
         async with self._lock:
             if self._running:
                 await self._record()
+                await self._take_baseline(only_missing=True)  # such as that of a new repository
             else:
+                self.job_outlived_turn = False
                 await self._take_baseline()
                 self._start_heartbeat()
             self._running.add(command)
@@ -78,7 +80,7 @@ class Checkpoints:
                     paths.update(await shadow.unheld_paths() if shadow.has_baseline else ())
                 except (TalariaError, OSError) as error:
                     self._give_up(shadow, error)
-        return paths
+        return paths - {os.path.realpath(folder) for folder, shadow in self._shadows.items() if shadow.has_baseline}
 
     async def end(self, command: object) -> None:
         async with self._lock:
@@ -135,11 +137,11 @@ class Checkpoints:
         """The shadow repository that a `Checkpoint` names."""
         return PrivateGit(self._folder / name, work_tree or self._folder, self._env()["PATH"])
 
-    async def _take_baseline(self) -> None:
-        self.job_outlived_turn = False
+    async def _take_baseline(self, *, only_missing: bool = False) -> None:
         async for shadow in self._each_shadow():
+            is_due = not only_missing if shadow.has_baseline else shadow.folder.is_dir()
             try:
-                if shadow.has_baseline or shadow.folder.is_dir():
+                if is_due:
                     await shadow.baseline(self._env())
             except (TalariaError, OSError) as error:
                 self._give_up(shadow, error)
@@ -170,18 +172,24 @@ class Checkpoints:
 
     async def _each_shadow(self) -> AsyncIterator[ShadowRepository]:
         """One for each workspace folder, and then for each repository that its scan has found inside."""
-        pending = _outermost(self._session.workspace.folders)
+        workspace = self._session.workspace
+        pending = sorted(set(map(workspace.locate, workspace.folders)))  # outer ones first
         for count, folder in enumerate(pending):
             if count >= MAX_REPOSITORIES:
                 self._too_large.setdefault(folder, f"The workspace holds over {MAX_REPOSITORIES} repositories.")
-            if folder in self._too_large:
-                continue
-            if folder not in self._shadows:
-                private_git = self.git(digest(str(folder))[:16], await self._top_of(folder))
-                self._shadows[folder] = ShadowRepository(private_git, folder, self._session.workspace)
-            shadow = self._shadows[folder]
-            yield shadow
-            pending += shadow.nested
+            if folder not in self._too_large and (shadow := await self._shadow_of(folder)):
+                yield shadow
+                pending += [nested for nested in shadow.nested if nested not in pending]
+
+    async def _shadow_of(self, folder: Path) -> ShadowRepository | None:
+        """None if that of a folder around it has the same work tree, and so covers it."""
+        if folder not in self._shadows:
+            top = await self._top_of(folder)
+            if any(each.git.work_tree == top and each.folder in folder.parents for each in self._shadows.values()):
+                return None
+            private_git = self.git(digest(str(folder))[:16], top)
+            self._shadows[folder] = ShadowRepository(private_git, folder, self._session.workspace)
+        return self._shadows[folder]
 
     async def _top_of(self, folder: Path) -> Path:
         """The work tree of the folder's shadow. It stays the same, even if a repository is made or deleted later."""
@@ -242,11 +250,6 @@ async def _is_wholly_ignored(folder: Path, top: Path, env: Mapping[str, str]) ->
 
 def _missed(folder: Path, reason: str) -> Checkpoint:
     return Checkpoint(problem=f"Commands in {folder} were not checkpointed. {reason}")
-
-
-def _outermost(folders: list[Path]) -> list[Path]:
-    unique = list(dict.fromkeys(folders))
-    return [folder for folder in unique if not any(other in folder.parents for other in unique)]
 
 
 def _is_later(path: bytes, moment: float) -> bool:

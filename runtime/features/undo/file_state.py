@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from runtime.agent.sandbox.checkpoint_rule import is_very_large
 from runtime.base.errors import ToolError
 from runtime.base.file_text import decode, encode
 from runtime.base.files import MAX_TEXT_BYTES, write_file
+from runtime.features.undo.selection import MAX_NEW_BYTES
 
 if TYPE_CHECKING:
     from runtime.agent.session import Session
@@ -50,7 +50,7 @@ async def read_state(session: Session, path: Path) -> FileState | None:
     if not path.is_file():
         return None
     status = path.stat()
-    if is_very_large(status.st_size):
+    if status.st_size > MAX_NEW_BYTES:
         raise ToolError("it is very large now")
     if status.st_size > MAX_TEXT_BYTES:
         return FileState.with_mode(await asyncio.to_thread(path.read_bytes), status.st_mode)

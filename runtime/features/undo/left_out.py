@@ -75,12 +75,12 @@ class LeftOut(Struct):
         def is_earlier(name: bytes) -> bool:
             return name in self.files or name in self.folders or _stamp_of(top, name) in stamps
 
-        return {name for name in new_names if stamps and any(map(is_earlier, _with_parents(name)))}
+        return {name for name in new_names if stamps and any(map(is_earlier, with_parents(name)))}
 
     def filled_folders(self, names: Iterable[bytes]) -> set[bytes]:
         """The folders that were empty, and hold one of these files."""
         parents = {name.rpartition(b"/")[0] for name in names}
-        return {folder for parent in parents for folder in _with_parents(parent) if folder in self.empty_folders}
+        return {folder for parent in parents for folder in with_parents(parent) if folder in self.empty_folders}
 
     def take_changes(self, top: Path) -> list[bytes]:
         """The files that have changed or gone since the last call, and the folders that have gone."""
@@ -91,21 +91,6 @@ class LeftOut(Struct):
             self.folders.pop(name, None)
             self.add(top, name)
         return [name for name in changed if not _is_build_output(name)]
-
-
-def split_folders_around(top: Path, names: Iterable[bytes], inner: Iterable[bytes]) -> set[bytes]:
-    """`names`, with each folder that holds an `inner` path replaced by its entries.
-
-    A folder that holds only a very large file or a repository is not ignored, so a command may add to it.
-    """
-    around = {folder for name in inner for folder in _with_parents(name.rpartition(b"/")[0])}
-    found = {name.rstrip(b"/") for name in names}
-    for folder in sorted(around):  # parents first
-        if folder in found:
-            with suppress(OSError):
-                found.update(folder + b"/" + child for child in os.listdir(_absolute(top, folder)))  # noqa: PTH208
-                found.remove(folder)
-    return found
 
 
 def _children(folder: bytes, room: int) -> list[bytes] | None:
@@ -125,7 +110,7 @@ def _is_build_output(path: bytes) -> bool:
     return name in DEPENDENCY_FOLDERS or has_build_name(name)
 
 
-def _with_parents(name: bytes) -> Iterable[bytes]:
+def with_parents(name: bytes) -> Iterable[bytes]:
     while name:
         yield name
         name = name.rpartition(b"/")[0]

@@ -1,7 +1,7 @@
 """Runs git in a repository of our own, which has a project's folder as its work tree and none of its config."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from runtime.base.files import make_private_folder, write_scratch_file
@@ -58,6 +58,15 @@ class PrivateGit:
         if listing := null_separated(names):
             await self.run("update-index", "--force-remove", "-z", "--stdin", stdin=listing)
 
+    async def ignored_among(self, names: Collection[bytes]) -> set[bytes]:
+        """Those that an ignore rule matches, whether or not the index has them. Raises GitError."""
+        if not names:
+            return set()
+        question = null_separated(b"./" + name for name in names)  # or a leading colon would be special
+        check = ("check-ignore", "--no-index", "-z", "--stdin")
+        answer = await self._run(check, self._env, question, SECONDS, may_match_nothing=True)
+        return {name.removeprefix(b"./") for name in split_names(answer)}
+
     async def read_blobs(self, blobs: Iterable[str]) -> dict[str, bytes]:
         """The content of each blob that can be found, by its id."""
         output = await self.run_with_lender("cat-file", "--batch", stdin="\n".join(blobs).encode())
@@ -72,11 +81,27 @@ class PrivateGit:
                 position += int(size[0]) + 1
         return found
 
-    async def _run(self, args: Iterable[str], env: Mapping[str, str], stdin: bytes | None, seconds: float) -> bytes:
+    async def _run(
+        self,
+        args: Iterable[str],
+        env: Mapping[str, str],
+        stdin: bytes | None,
+        seconds: float,
+        *,
+        may_match_nothing: bool = False,
+    ) -> bytes:
         # A folder that has been deleted reads as one whose files all have been.
         work_tree = self.work_tree if self.work_tree.is_dir() else self.folder / "empty"
         env = {**env, "GIT_WORK_TREE": str(work_tree)}
-        return await git_bytes(work_tree, env, *args, stdin=stdin, seconds=seconds, max_bytes=MAX_OUTPUT_BYTES)
+        return await git_bytes(
+            work_tree,
+            env,
+            *args,
+            stdin=stdin,
+            seconds=seconds,
+            max_bytes=MAX_OUTPUT_BYTES,
+            may_match_nothing=may_match_nothing,
+        )
 
 
 def literal_paths(names: Iterable[bytes]) -> list[str]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from runtime.agent.permissions.workspace import Workspace
 from runtime.agent.sandbox.build_output import has_build_name
-from runtime.agent.sandbox.checkpoint_rule import is_very_large
+from runtime.agent.sandbox.large_files import is_very_large
 from runtime.base.errors import TalariaError
 
 MAX_NEW_FILES = 20_000  # that one scan reads
@@ -39,11 +39,13 @@ def select_files(
     *,
     nested: Collection[bytes],
     may_skip: bool,
+    after_command: bool,
 ) -> Selection:
     """Sorts the changed and new files into those to hold and those to leave out.
 
     Names are relative to `top`, and `nested` has those of repositories. Past a limit, this raises TooLarge or,
-    with `may_skip`, leaves out the fullest folder or the largest files.
+    with `may_skip`, leaves out the fullest folder or the largest files. `after_command`, a changed file is held
+    even if it is now very large, or its earlier content would be lost.
     """
     names = {*changed, *new}
     left_out: set[bytes] = set()
@@ -64,7 +66,7 @@ def select_files(
                 is_real[path.parent] = workspace.locate(path.parent) == path.parent
             if not is_real[path.parent] or (stat.S_ISDIR(status.st_mode) and name not in nested):
                 continue
-            if _can_hold(workspace, path, status):
+            if _can_hold(workspace, path, status, any_size=after_command and name in changed):
                 held[name] = status
             else:
                 left_out.add(name)
@@ -76,10 +78,10 @@ def select_files(
     return Selection(held, left_out | skipped | surplus, has_skipped_files)
 
 
-def _can_hold(workspace: Workspace, path: Path, status: os.stat_result) -> bool:
+def _can_hold(workspace: Workspace, path: Path, status: os.stat_result, *, any_size: bool) -> bool:
     if stat.S_ISLNK(status.st_mode):
         return True
-    if not stat.S_ISREG(status.st_mode) or is_very_large(status.st_size):
+    if not stat.S_ISREG(status.st_mode) or (is_very_large(status.st_size) and not any_size):
         return False
     return os.access(path, os.R_OK) and not workspace.is_secret(path)
 

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence, Set
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,8 @@ from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS
 from runtime.base.files import write_scratch_file
 from runtime.base.git import GitError
 from runtime.features.undo.borrowed_index import BorrowedIndex
-from runtime.features.undo.left_out import LeftOut, split_folders_around
+from runtime.features.undo.ignored_paths import ignored_paths
+from runtime.features.undo.left_out import LeftOut
 from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, null_separated, split_names
 from runtime.features.undo.selection import Selection, select_files
 from runtime.features.undo.side_by_side import side_by_side
@@ -106,9 +108,9 @@ class ShadowRepository:
     async def unheld_paths(self) -> list[str]:
         """The real paths that the latest look has left out. A folder stands for all that it holds. Raises GitError."""
         untracked = self._notes.last_search.untracked if self._is_surveyed else await self._untracked.everything()
-        names = split_folders_around(self._top, untracked, self._selection.left_out)
+        names = await ignored_paths(self.git, untracked, await self._untracked.ignored(), self._notes.nested)
         top = os.path.realpath(self._top).rstrip("/")
-        return [f"{top}/{os.fsdecode(name)}" for name in names - self._notes.nested]
+        return [f"{top}/{os.fsdecode(name)}" for name in names | self._selection.left_out]
 
     async def scan(self) -> Scan:
         """What has changed since the last look. Call `finish_scan` once that is stored. Raises TalariaError."""
@@ -116,15 +118,10 @@ class ShadowRepository:
         self._is_surveyed = False
         self._begin_scan()
         before, new = await self._differences(self._untracked.not_ignored)
-        selection = await self._select(before, new, may_skip=True)
-        held, left_out = selection.held, selection.left_out
+        held = (await self._select(before, new, may_skip=True, after_command=True)).held
         watched = self._notes.left_out
-        uncovered = watched.earlier_files(self._top, held.keys() - before.keys())  # held from now on
-        not_held = uncovered - watched.files.keys()  # those that were watched are named only if they have changed
-        inodes = watched.inodes()
-        disturbed = set(watched.take_changes(self._top)) - before.keys()
-        not_held.update(disturbed, self._watch(left_out), left_out & before.keys())
-        not_held.update(name for name in before if name not in held and self._workspace.is_secret(self._path(name)))
+        inodes_before = watched.inodes()
+        uncovered, not_held = self._changes_to_left_out(before.keys(), held.keys())
         earlier = {name: blob for name, blob in before.items() if name not in not_held}
         now: dict[bytes, Blob] = {}
 
@@ -134,7 +131,7 @@ class ShadowRepository:
             now.update(await self._blobs_of(sorted(held.keys() - uncovered - not_held)))
 
         await side_by_side(store_new_contents(), self._keep_blobs(earlier))
-        if disturbed and (lost := inodes - watched.inodes()):  # they may have been moved to other ignored names
+        if lost := inodes_before - watched.inodes():  # they may have moved to other ignored names
             watched.follow_moves(await self._survey_left_out(await self._untracked.everything()), lost)
         changes = [
             BlobChange(self._absolute(name), earlier.get(name), now.get(name))
@@ -149,6 +146,16 @@ class ShadowRepository:
     def finish_scan(self) -> None:
         with suppress(OSError):
             self._index_before_scan.unlink()
+
+    def _changes_to_left_out(self, changed: Set[bytes], held: Set[bytes]) -> tuple[set[bytes], set[bytes]]:
+        """The files that were left out and are held from now on, and those with a change that cannot be taken back."""
+        watched, left_out = self._notes.left_out, self._selection.left_out
+        uncovered = watched.earlier_files(self._top, held - changed)
+        not_held = uncovered - watched.files.keys()  # of those that were watched, we know whether they have changed
+        not_held.update(set(watched.take_changes(self._top)) - changed)
+        not_held.update(self._watch(left_out), left_out & changed)
+        not_held.update(name for name in changed - held if self._workspace.is_secret(self._path(name)))
+        return uncovered, not_held
 
     def _begin_scan(self) -> None:
         """Keeps the index as it is, or goes back to the one that a killed scan kept, so that no change is missed.
@@ -171,6 +178,7 @@ class ShadowRepository:
         if not self.git.index.exists():
             await self.git.run("read-tree", "--empty")
         self._untracked.restart(borrowed.tracked)
+        self._notes.nested.update(self._untracked.within_folder(borrowed.submodules))  # a search misses ignored ones
         self._write_excludes(borrowed.ignore_files)
         (changed, new), converted = await side_by_side(self._survey(), borrowed.converted_files())
         if len(changed) > FEW_FILES:  # in a repository that was copied, every file seems changed
@@ -218,14 +226,14 @@ class ShadowRepository:
         self._notes.nested.update(name.rstrip(b"/") for name in names if name.endswith(b"/"))
         return [name.rstrip(b"/") for name in names]
 
-    async def _select(self, before: Collection[bytes], new: Sequence[bytes], *, may_skip: bool) -> Selection:
-        selection = Selection()
+    async def _select(
+        self, before: Collection[bytes], new: Sequence[bytes], *, may_skip: bool, after_command: bool = False
+    ) -> Selection:
+        select = partial(select_files, nested=self._notes.nested, may_skip=may_skip, after_command=after_command)
+        self._selection = Selection()
         if before or new:
-            selection = await asyncio.to_thread(
-                select_files, self._workspace, self._top, before, new, nested=self._notes.nested, may_skip=may_skip
-            )
-        self._selection = selection
-        return selection
+            self._selection = await asyncio.to_thread(select, self._workspace, self._top, before, new)
+        return self._selection
 
     async def _update_index(self, before: Set[bytes], held: Mapping[bytes, object]) -> None:
         if added_or_gone := before ^ held.keys():

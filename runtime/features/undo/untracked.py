@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from runtime.base.files import SETTLING_NS
 from runtime.base.git import GitError
-from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, null_separated, split_names
+from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, split_names
 from runtime.features.undo.side_by_side import side_by_side
 
 LISTING_SECONDS = 10
@@ -86,6 +86,15 @@ class Untracked:
         last.folders = stamps
         return untracked
 
+    async def ignored(self) -> set[bytes]:
+        """The known untracked paths that git ignores whole. It is asked again only when they or their rules change."""
+        names = [name.rstrip(b"/") for name in self._last.untracked]
+        stamps = await asyncio.to_thread(self._settled_stamps, _ignore_files(names), _settled_before())
+        if None in stamps.values() or stamps != self._last.ignore_files:
+            self._last.ignored = await self._git.ignored_among(names)
+            self._last.ignore_files = stamps
+        return self._last.ignored
+
     def note_index_change(self, names: Collection[bytes]) -> None:
         """Has the next search look at these files. Call it before they join or leave the index."""
         self._mark_parents(names)
@@ -103,7 +112,8 @@ class Untracked:
     async def _not_ignored(self, changed: Collection[bytes]) -> bytes:
         places = {name.rstrip(b"/") for name in self._last.untracked}
         if not changed or len(places) > FEW_FILES:  # otherwise git must run anyway, and they cost it little
-            places -= await self._ignored()
+            with suppress(GitError):  # as when a link has taken the place of a folder
+                places -= await self.ignored()
         return await self.not_ignored_at(places.union(changed))
 
     async def _search_again(self, places: Collection[bytes]) -> list[bytes]:
@@ -135,21 +145,6 @@ class Untracked:
             return changed
         names.update(name.partition(b"/")[0] for name in self._last.untracked)  # they may have gone
         return {*changed, *(names - self._last.folders.keys())} - {b"", b".git"}
-
-    async def _ignored(self) -> set[bytes]:
-        """The known untracked paths that git ignores whole. It is asked again only when they or their rules change."""
-        names = [name.rstrip(b"/") for name in self._last.untracked]
-        stamps = await asyncio.to_thread(self._settled_stamps, _ignore_files(names), _settled_before())
-        if not names or None in stamps.values():
-            return set()
-        if stamps != self._last.ignore_files:
-            self._last.ignored = set()
-            with suppress(GitError):  # which is also how git says that none is
-                question = null_separated(b"./" + name for name in names)  # or a leading colon would be special
-                answer = await self._git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=question)
-                self._last.ignored = {name.removeprefix(b"./") for name in split_names(answer)}
-            self._last.ignore_files = stamps
-        return self._last.ignored
 
     def _changed_folders(self) -> list[bytes]:
         return [folder for folder, stamp in self._last.folders.items() if self._stamp(folder) != stamp]

@@ -8,7 +8,7 @@ def test_a_refresh_during_a_command_leaves_its_ignored_files_writable(tmp_path):
     root = tmp_path.resolve()
     (root / "users.db").touch()
     index = FileIndex(str(root), lambda _: False, lambda _: False)
-    with closing(ProtectedFiles(index)) as files:
+    with closing(ProtectedFiles(index, [str(root)])) as files:
         files.refresh()
         with files.command_running():
             (root / "commands.db").touch()

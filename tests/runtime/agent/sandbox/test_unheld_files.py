@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from runtime.agent.sandbox.sandbox import MAX_ENTRIES
 from tests.support import calls
 from tests.support.sandbox import commit_all, git, needs_sandbox, warmed_up
 
@@ -24,9 +25,16 @@ def run(agent):
     return run
 
 
-async def open_at(world, agent, folder):
+@pytest.fixture
+def repository(world):
+    """It ignores *.db."""
+    world.write(".gitignore", "*.db\n")
+    commit_all(world.project)
+
+
+async def open_at(world, agent, folder, *others):
     agent.editor = await world.editor(permission="reject_once")
-    await agent.editor.new_session(cwd=str(folder))
+    await agent.editor.new_session(cwd=str(folder), additionalDirectories=list(map(str, others)))
     await agent.editor.prompt("/mode auto")
 
 
@@ -51,10 +59,10 @@ async def test_files_that_no_checkpoint_holds_stay_as_they_are(world, run, in_re
 
 
 @pytest.mark.parametrize("in_one_turn", [True, False])
-async def test_a_file_that_a_command_stops_ignoring_is_held_before_it_can_be_changed(world, agent, in_one_turn):
-    world.write(".gitignore", "*.db\n")
+async def test_a_file_that_a_command_stops_ignoring_is_held_before_it_can_be_changed(
+    world, agent, in_one_turn, repository
+):
     world.write("app.db", "old")
-    commit_all(world.project)
     await agent.open("auto", permission="reject_once")
     steps = [calls("terminal", command=command) for command in (": > .gitignore", "rm app.db")]
     for turn in [steps] if in_one_turn else zip(steps):
@@ -65,10 +73,8 @@ async def test_a_file_that_a_command_stops_ignoring_is_held_before_it_can_be_cha
     assert world.read("app.db") == "old"
 
 
-async def test_a_file_that_the_user_stops_ignoring_between_two_commands_is_restored(world, agent):
-    world.write(".gitignore", "*.db\n")
+async def test_a_file_that_the_user_stops_ignoring_between_two_commands_is_restored(world, agent, repository):
     world.write("app.db", "old")
-    commit_all(world.project)
 
     def meanwhile(_):
         world.write(".gitignore", "")
@@ -114,9 +120,7 @@ async def test_a_file_that_the_user_stops_ignoring_can_be_written(world, run):
     assert world.read("generated/a.py") == "new\n"
 
 
-async def test_a_file_that_the_user_adds_beside_a_running_job_is_kept(world, agent):
-    world.write(".gitignore", "*.db\n")
-    commit_all(world.project)
+async def test_a_file_that_the_user_adds_beside_a_running_job_is_kept(world, agent, repository):
 
     def meanwhile(_):
         world.write("app.db", "old")
@@ -129,9 +133,7 @@ async def test_a_file_that_the_user_adds_beside_a_running_job_is_kept(world, age
     assert world.read("app.db") == "old"
 
 
-async def test_a_folder_with_only_unheld_files_can_be_added_to_unless_it_is_ignored(world, run):
-    world.write(".gitignore", "*.db\n")
-    commit_all(world.project)
+async def test_a_folder_with_only_unheld_files_can_be_added_to_unless_it_is_ignored(world, run, repository):
     world.write("config/.env", "old")
     kept = [world.write(path, "old") for path in ("data/raw/big.csv", "data/rows.db", "libs/one/own.db")]
     os.truncate(kept[0], VERY_LARGE)
@@ -144,10 +146,8 @@ async def test_a_folder_with_only_unheld_files_can_be_added_to_unless_it_is_igno
     assert [path for path in kept if not path.exists()] == []
 
 
-async def test_a_workspace_that_is_opened_through_a_link_is_protected(world, agent, run):
-    world.write(".gitignore", "*.db\n")
+async def test_a_workspace_that_is_opened_through_a_link_is_protected(world, agent, run, repository):
     world.write("app.db", "old")
-    commit_all(world.project)
     (world.root / "link").symlink_to(world.project)
     await open_at(world, agent, world.root / "link")
 
@@ -167,3 +167,104 @@ async def test_a_workspace_that_the_repository_around_it_ignores_can_be_written(
     assert (notes.read_text(), data.read_text()) == ("new\n", "old")
     await agent.editor.prompt("/undo")
     assert notes.read_text() == "old"
+
+
+@pytest.mark.parametrize("folder", [".", "app"])
+async def test_a_folder_stays_writable_once_only_ignored_files_are_left_in_it(world, agent, run, repository, folder):
+    old, data = world.write("app/main.js", "old"), world.write("app/dev.db", "old")
+    await open_at(world, agent, world.project / folder)
+
+    await run(f"rm {old}")
+    await run(f"touch {old.with_suffix('.ts')}; rm {data}")
+    assert {path.name for path in data.parent.iterdir()} == {"main.ts", "dev.db"}
+
+
+async def test_a_folder_with_very_many_ignored_files_is_kept_whole(world, run, repository):
+    for number in range(MAX_ENTRIES):
+        world.write(f"data/{number % 20}/{number}.db", "old")
+    world.write("data/.env", "old")
+
+    assert "read-only: data" in await run("rm -r data 2>/dev/null")
+    assert len(list(world.project.glob("data/*/*.db"))) == MAX_ENTRIES
+
+
+async def test_a_virtual_environment_that_ignores_itself_can_be_deleted(world, run, repository):
+    for name, text in {".gitignore": "*\n", "pyvenv.cfg": "", "lib/module.py": ""}.items():
+        world.write(f"env/{name}", text)
+    await run("rm -r env")
+    assert not (world.project / "env").exists()
+
+
+@pytest.mark.parametrize("name", ["a.db", "rows.db/a"])
+async def test_an_ignored_file_is_kept_after_its_folder_takes_a_builds_name(world, run, repository, name):
+    world.write("app/main.py", "")
+    world.write(f"app/{name}", "old")
+    for command in "mv app tmp", "mv tmp out", "rm -r out":
+        await run(command)
+    assert world.read(f"out/{name}") == "old" and not (world.project / "out/main.py").exists()
+
+
+async def test_a_builds_name_above_the_workspace_frees_nothing(world, agent, run, repository):
+    world.write("deps/app/main.py", "")
+    data = world.write("deps/app/a.db", "old")
+    await open_at(world, agent, data.parent)
+    assert "read-only: a.db" in await run("rm a.db")
+
+
+async def test_what_a_job_goes_on_writing_is_not_kept_from_other_commands(world, agent, repository):
+    world.write("pages/0", "")
+    await agent.open("auto", permission="reject_once")
+    job = calls("terminal", command="while :; do touch pages/$((n += 1)); sleep 0.005; done", background=True)
+    results = await agent.steps(job, *(calls("terminal", command=f"touch pages/* && echo {n}") for n in range(5)))
+    assert results[1:] == list("01234")
+
+
+async def test_a_repository_that_is_made_beside_a_running_job_needs_no_question(world, agent, repository):
+    await agent.open("auto", permission="reject_once")
+    job = calls("terminal", command="sh -c 'sleep 600'", background=True)
+    await agent.steps(job, calls("terminal", command="git init -q inner"), calls("terminal", command="touch inner/a"))
+    assert (world.project / "inner/a").exists()
+
+
+@pytest.mark.parametrize("parent", ["vendor", "lib"])
+async def test_a_submodule_in_an_ignored_folder_is_covered(world, agent, run, parent):
+    file = world.write(f"{parent}/inner/a", "committed")
+    commit_all(file.parent)
+    commit_all(world.project)
+    world.write(".gitignore", f"{parent}/\n")
+    file.write_text("mine")
+
+    await run(f"echo new > {file}; rm -r {parent}/inner/.git")
+    assert file.read_text() == "new\n" and (file.parent / ".git/HEAD").exists()
+    await agent.editor.prompt("/undo")
+    assert file.read_text() == "mine"
+
+
+@pytest.mark.parametrize("kind", ["link", "ignored", "ignored repository", "below an ignored folder"])
+async def test_a_workspace_folder_that_the_one_around_it_does_not_hold_is_covered(world, agent, run, kind):
+    world.write(".gitignore", "/inner/\n")
+    commit_all(world.project)
+    inner = world.project / ("inner/deep" if kind == "below an ignored folder" else "inner")
+    if kind == "link":
+        (world.root / "elsewhere").mkdir()
+        inner.symlink_to(world.root / "elsewhere")
+    world.write(inner / ".gitignore", "*.db\n")
+    notes, data = world.write(inner / "notes", "old"), world.write(inner / "a.db", "old")
+    if kind == "ignored repository":
+        commit_all(inner)
+    await open_at(world, agent, world.project, inner)
+
+    await run(f"rm {notes} {data}")
+    assert (notes.exists(), data.exists()) == (False, True)
+    await agent.editor.prompt("/undo")
+    assert notes.read_text() == "old"
+
+
+async def test_the_question_about_the_network_does_not_stand_for_that_about_no_checkpoint(world, agent):
+    for number in range(14):
+        os.truncate(world.write(f"video{number}", ""), 19 * 2**20)
+    editor = await agent.open("auto", permission="allow_once")
+    await agent.use("terminal", command="touch new", network=True)
+
+    titles = [question["toolCall"]["title"] for question in editor.permissions]
+    assert titles == ["With network access: touch new", "With no checkpoint for /undo: touch new"]

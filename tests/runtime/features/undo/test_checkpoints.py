@@ -185,13 +185,15 @@ async def test_an_ignored_file_that_the_user_adds_during_the_turn_is_never_delet
     assert set(tree(world.project)) == {".gitignore", "uncovered.db", "renamed"}
 
 
-@pytest.mark.parametrize("beside_a_job", [False, True])
-@pytest.mark.parametrize("uncover", ["mv old.db kept", ": > .gitignore"])
-async def test_an_ignored_file_that_took_another_ignored_name_is_never_deleted(world, agent, uncover, beside_a_job):
-    shell(world.project, "echo '*.db' > .gitignore; commit; echo mine > mine.db")
+@pytest.mark.parametrize(
+    ("name", "uncover", "beside_a_job"),
+    [("mine.db", ": > .gitignore", False), ("mine.db", "mv old.db kept", True), ("a.log", "mv old.db kept", False)],
+)
+async def test_an_ignored_file_moved_to_an_ignored_name_is_never_deleted(world, agent, name, uncover, beside_a_job):
+    shell(world.project, f"printf '*.db\\n*.log\\n' > .gitignore; commit; echo mine > {name}")
     await agent.open("allow_all")
     job = [run("sleep 600", background=True)] if beside_a_job else []
-    await agent.steps(*job, run("mv mine.db old.db; sleep 0.05"), run("echo more >> old.db"), run(uncover))
+    await agent.steps(*job, run(f"mv {name} old.db; sleep 0.05"), run("echo more >> old.db"), run(uncover))
 
     await say(agent, "/undo")
     assert b"mine\nmore\n" in [content for _, content in tree(world.project).values()]
@@ -251,6 +253,17 @@ async def test_files_left_out_are_named_and_never_stored_or_deleted(world, agent
     assert "data/rows" not in report
     assert world.read("data/rows") == world.read("moved") == "1\n" and "data/" in world.read(".gitignore")
     assert b"hush" not in stored_contents(world)
+
+
+async def test_a_file_that_a_command_makes_very_large_is_taken_back_and_put_back(world, agent):
+    rows = world.write("rows.csv", "mine")
+    await agent.open("allow_all")
+    await agent.steps(run("head -c 22000000 /dev/zero > rows.csv"))
+
+    assert "Not taken back" not in await say(agent, "/undo")
+    assert rows.read_text() == "mine"
+    await say(agent, "/redo")
+    assert rows.stat().st_size == 22_000_000
 
 
 async def test_other_workspace_folders_and_nested_repositories_are_covered(world, agent):
