@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from runtime.agent.sandbox.build_output import has_build_name, is_compiled_program
 from runtime.agent.sandbox.file_index import FileIndex
-from runtime.agent.sandbox.policy import parents
+from runtime.agent.sandbox.policy import is_within, parents
 
 CLOCK_LAG_NS = 20 * 10**6  # file times come from a coarser clock than ours
 
@@ -85,7 +85,7 @@ class ProtectedFiles:
 
     def _is_build_output(self, path: str) -> bool:
         """Only names below the workspace's folder count."""
-        top = next((top for top in self._tops if f"{path}/".startswith(f"{top}/")), "")
+        top = next((top for top in self._tops if is_within(path, [top])), "")
         return any(map(has_build_name, path.removeprefix(top).split("/")))
 
     def _is_in_unheld_build(self, path: str, unheld: Set[str]) -> bool:

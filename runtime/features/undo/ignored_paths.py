@@ -5,8 +5,7 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 
 from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS, DEPENDENCY_MARKS
-from runtime.features.undo.left_out import with_parents
-from runtime.features.undo.private_git import PrivateGit
+from runtime.features.undo.private_git import PrivateGit, parent_of, with_parents
 
 MAX_LISTED = 200  # entries of folders that are not ignored; each may cost the sandbox a mount
 
@@ -31,7 +30,7 @@ async def ignored_paths(
         else:
             inside += entries
     found |= await git.ignored_among(set(inside) - around_repositories)
-    return {name for name in found if name.rpartition(b"/")[0] not in found}
+    return {name for name in found if parent_of(name) not in found}
 
 
 def _entries_below(top: bytes, folder: bytes, repositories: Set[bytes], room: int) -> list[bytes] | None:

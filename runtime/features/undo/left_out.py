@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from runtime.agent.sandbox.build_output import DEPENDENCY_FOLDERS, has_build_name
+from runtime.features.undo.private_git import absolute, parent_of, with_parents
 
 MAX_WATCHED = 2000  # past this many paths, a folder is watched as a whole
 
@@ -34,7 +35,7 @@ class LeftOut(Struct):
         while pending:
             name = pending.popleft()
             with suppress(OSError):
-                path = _absolute(top, name)
+                path = absolute(top, name)
                 status = os.lstat(path)
                 if not stat.S_ISDIR(status.st_mode):
                     found.files[name] = _stamp(status)
@@ -79,7 +80,7 @@ class LeftOut(Struct):
 
     def filled_folders(self, names: Iterable[bytes]) -> set[bytes]:
         """The folders that were empty, and hold one of these files."""
-        parents = {name.rpartition(b"/")[0] for name in names}
+        parents = set(map(parent_of, names))
         return {folder for parent in parents for folder in with_parents(parent) if folder in self.empty_folders}
 
     def take_changes(self, top: Path) -> list[bytes]:
@@ -110,19 +111,9 @@ def _is_build_output(path: bytes) -> bool:
     return name in DEPENDENCY_FOLDERS or has_build_name(name)
 
 
-def with_parents(name: bytes) -> Iterable[bytes]:
-    while name:
-        yield name
-        name = name.rpartition(b"/")[0]
-
-
-def _absolute(top: Path, name: bytes) -> bytes:
-    return os.fsencode(top) + b"/" + name
-
-
 def _status_of(top: Path, name: bytes) -> os.stat_result | None:
     try:
-        return os.lstat(_absolute(top, name))
+        return os.lstat(absolute(top, name))
     except OSError:
         return None
 

@@ -115,3 +115,17 @@ def null_separated(names: Iterable[bytes]) -> bytes:
 
 def split_names(listing: bytes) -> list[bytes]:
     return listing.split(b"\0")[:-1]
+
+
+def parent_of(name: bytes) -> bytes:
+    return name.rpartition(b"/")[0]
+
+
+def with_parents(name: bytes) -> Iterable[bytes]:
+    while name:
+        yield name
+        name = parent_of(name)
+
+
+def absolute(top: Path, name: bytes) -> bytes:
+    return os.fsencode(top).rstrip(b"/") + b"/" + name

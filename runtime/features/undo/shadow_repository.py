@@ -19,7 +19,14 @@ from runtime.base.git import GitError
 from runtime.features.undo.borrowed_index import BorrowedIndex
 from runtime.features.undo.ignored_paths import ignored_paths
 from runtime.features.undo.left_out import LeftOut
-from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, null_separated, split_names
+from runtime.features.undo.private_git import (
+    FEW_FILES,
+    PrivateGit,
+    absolute,
+    literal_paths,
+    null_separated,
+    split_names,
+)
 from runtime.features.undo.selection import Selection, select_files
 from runtime.features.undo.side_by_side import side_by_side
 from runtime.features.undo.untracked import LISTING_SECONDS, LastSearch, Untracked
@@ -298,4 +305,4 @@ class ShadowRepository:
         return self._top / os.fsdecode(name)
 
     def _absolute(self, name: bytes) -> bytes:
-        return os.fsencode(self._top).rstrip(b"/") + b"/" + name
+        return absolute(self._top, name)

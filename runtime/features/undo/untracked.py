@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from runtime.base.files import SETTLING_NS
 from runtime.base.git import GitError
-from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, split_names
+from runtime.features.undo.private_git import FEW_FILES, PrivateGit, literal_paths, parent_of, split_names, with_parents
 from runtime.features.undo.side_by_side import side_by_side
 
 LISTING_SECONDS = 10
@@ -103,10 +103,10 @@ class Untracked:
 
     def _mark_parents(self, names: Iterable[bytes]) -> None:
         folders = self._last.folders
-        for folder in set(map(_parent, names)):
+        for folder in set(map(parent_of, names)):
             while folder not in folders and self._is_below_start(folder):  # up to the first that is known
                 folders[folder] = None
-                folder = _parent(folder)
+                folder = parent_of(folder)
             folders[folder] = None
 
     async def _not_ignored(self, changed: Collection[bytes]) -> bytes:
@@ -173,13 +173,5 @@ def _settled_before() -> int:
 
 def _ignore_files(names: Iterable[bytes]) -> set[bytes]:
     """Each place where a .gitignore would have a say over one of these paths."""
-    files = {b".gitignore"}
-    for folder in set(map(_parent, names)):
-        while folder:
-            files.add(folder + b"/.gitignore")
-            folder = _parent(folder)
-    return files
-
-
-def _parent(name: bytes) -> bytes:
-    return name.rpartition(b"/")[0]
+    folders = {folder for parent in set(map(parent_of, names)) for folder in with_parents(parent)}
+    return {b".gitignore", *(folder + b"/.gitignore" for folder in folders)}
