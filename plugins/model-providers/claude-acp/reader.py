@@ -6,13 +6,13 @@ import time
 from providers.errors import Kind, ProviderError
 from providers.errors.classify import classify
 from providers.ipc.jsonrpc import Json, dig
-from providers.wires.acp.strict_reader import StrictReader
+from providers.wires.acp.strict_reader import SerialReader
 
 NO_MODEL = "<synthetic>"  # the `model` of a message that Claude Code wrote itself
 KINDS = {"rate_limit": Kind.RATE_LIMIT, "billing_error": Kind.QUOTA, "model_not_found": Kind.NOT_FOUND}
 
 
-class ClaudeReader(StrictReader):
+class ClaudeReader(SerialReader):
     """Keeps Claude Code's own messages out of the reply, and turns them into failures."""
 
     agent = "Claude Code"
@@ -35,12 +35,6 @@ class ClaudeReader(StrictReader):
         if update.get("messageId") == self._own_message_id:
             return
         super().update(update)
-        if self.announced:
-            self.batch_size = 1  # it makes each call only once the one before has its result
-
-    def text(self, text: str) -> None:
-        self.require_our_tools()
-        super().text(text)
 
     def _error_in(self, event: Json) -> ProviderError | None:
         cause = event.get("error")

@@ -9,7 +9,7 @@ from providers.errors import Kind, ProviderError
 from providers.errors.classify import classify
 from providers.events import ToolCard
 from providers.ipc.jsonrpc import Json, dig
-from providers.wires.acp.strict_reader import StrictReader
+from providers.wires.acp.strict_reader import SerialReader
 
 STATUS_IN_TEXT = re.compile(r"status:? ([45]\d\d)\b")
 RESET_TIME = re.compile(r"try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", re.IGNORECASE)
@@ -18,7 +18,7 @@ WEBSOCKET = re.compile(r"wss?://|websocket", re.IGNORECASE)
 RESOURCE_TOOLS = ("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource")
 
 
-class CodexReader(StrictReader):
+class CodexReader(SerialReader):
     """Keeps Codex's own text out of the reply, and fails at the first error that it reports."""
 
     agent = "Codex"
@@ -36,12 +36,6 @@ class CodexReader(StrictReader):
             self._own_text = dig(update, "content", "text") or ""
         else:
             super().update(update)
-            if self.announced:
-                self.batch_size = 1  # it makes each call only once the one before has its result
-
-    def text(self, text: str) -> None:
-        self.require_our_tools()
-        super().text(text)
 
     def is_ours(self, call: Json) -> bool:
         """Whether the call is to our server. An MCP call and a command have the same kind, so only `_meta` tells."""

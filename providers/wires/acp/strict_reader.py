@@ -36,3 +36,16 @@ class StrictReader(Reader):
     def _reject(self, title: str) -> None:
         message = f"{self.agent} used a tool of its own ({title})"
         self.send(ProviderError(Kind.UNAVAILABLE, message, remedy=self.own_tool_remedy))
+
+
+class SerialReader(StrictReader):
+    """For an agent that loads our tools before it answers, and makes a call only once the one before has its result."""
+
+    def update(self, update: Json) -> None:
+        super().update(update)
+        if self.announced:
+            self.batch_size = 1
+
+    def text(self, text: str) -> None:
+        self.require_our_tools()
+        super().text(text)
